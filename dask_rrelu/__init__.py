@@ -1,0 +1,25 @@
+"""Kernel regression with a certified false-positive rate, on Dask."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dask_rrelu.estimators.agnostic import KernelRegressor
+    from dask_rrelu.estimators.evaluation import evaluate
+    from dask_rrelu.estimators.loading import load
+    from dask_rrelu.estimators.reliable import ReliableRegressor
+
+__all__ = ["KernelRegressor", "ReliableRegressor", "evaluate", "load"]
+
+_HOMES = {"KernelRegressor": "agnostic", "ReliableRegressor": "reliable", "evaluate": "evaluation", "load": "loading"}
+
+
+def __getattr__(name: str) -> Any:
+    # Importing on first use keeps `--help` instant and spares the workers scikit-learn.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.estimators.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Rows in partitions, on local threads or on a Dask cluster."""

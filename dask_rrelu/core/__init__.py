@@ -1,0 +1,1 @@
+"""The mathematics and the records that every layer shares."""

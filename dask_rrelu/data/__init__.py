@@ -1,0 +1,1 @@
+"""Each kind of input as rows, and predictions back in its shape."""

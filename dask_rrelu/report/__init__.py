@@ -1,0 +1,1 @@
+"""Progress and summaries, from plain records."""

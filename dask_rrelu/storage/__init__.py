@@ -1,0 +1,1 @@
+"""Writes that are complete or absent: models, checkpoints and predictions."""
