@@ -1,0 +1,111 @@
+"""Tasks on a Dask cluster, whose workers may die, join or leave at any time."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+from uuid import uuid4
+
+import dask
+import distributed
+from dask.delayed import Delayed
+from dask.utils import format_time, funcname, parse_timedelta
+
+from dask_rrelu.cluster.executor import Call, Executor
+from dask_rrelu.core.errors import ClusterError
+
+_WORKER_BASELINE = 250e6  # the libraries' own memory
+_USABLE_SHARE = 0.6  # beyond this share of its limit, a worker spills to disk
+_POLL_SECONDS = 1.0
+
+
+def current_client() -> distributed.Client | None:
+    try:
+        distributed.get_worker()
+    except ValueError:
+        try:
+            return distributed.Client.current()
+        except ValueError:
+            return None
+    return None  # inside a task, waiting on further tasks could deadlock the cluster
+
+
+class ClientExecutor(Executor):
+    round_rows = 4096
+    overlaps = True
+
+    def __init__(self, client: distributed.Client) -> None:
+        self.client = client
+
+    def places(self) -> list[Any]:
+        patience = parse_timedelta(dask.config.get("rrelu.worker-timeout", "2 minutes"))
+        deadline = time.monotonic() + patience
+        while not (threads := self.client.nthreads()):
+            if time.monotonic() > deadline:
+                raise ClusterError(
+                    f"The cluster has had no workers for {format_time(patience)}. Start some, or wait longer "
+                    "through the Dask setting rrelu.worker-timeout."
+                )
+            time.sleep(0.1)
+        return [address for address in sorted(threads) for _ in range(threads[address])]
+
+    def spare_memory(self) -> list[tuple[float, int]]:
+        self.places()
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        return [(_USABLE_SHARE * (w["memory_limit"] or float("inf")) - _WORKER_BASELINE, w["nthreads"]) for w in workers]
+
+    def share(self, value: Any) -> Any:
+        # A task, unlike scattered data, can be run again after its worker dies.
+        return self.hold([Call(_constant, (value,), None)])[0]
+
+    def hold(self, calls: Sequence[Call]) -> list[Any]:
+        with _large_graphs_allowed():
+            return [
+                self.client.submit(function, *args, key=f"rrelu-{funcname(function)}-{uuid4().hex}", **_near(place))
+                for function, args, place in calls
+            ]
+
+    def hold_graph(self, runs: Sequence[tuple[Sequence[Delayed], Any]]) -> list[Any]:
+        with _large_graphs_allowed():
+            return [future for run, place in runs for future in self.client.compute(list(run), **_near(place))]
+
+    def start(self, calls: Sequence[Call]) -> Callable[[], list[Any]]:
+        futures = self.hold(calls)
+        return lambda: self.gather(futures)
+
+    def start_graph(self, graph: Delayed) -> Callable[[], Any]:
+        futures = self.hold_graph([([graph], None)])
+        return lambda: self.gather(futures)[0]
+
+    def gather(self, futures: list[distributed.Future]) -> list[Any]:
+        """The results, however long they take, unless the cluster stays without workers."""
+        try:
+            return [self._result(future) for future in futures]
+        except distributed.KilledWorker as error:
+            raise ClusterError(
+                "Workers died repeatedly on one task, most often from lack of memory. "
+                "Give each worker more memory or fewer threads, or store the data in smaller chunks."
+            ) from error
+        except distributed.client.FutureCancelledError as error:
+            raise ClusterError(f"The cluster dropped a task: {error}") from error
+
+    def _result(self, future: distributed.Future) -> Any:
+        while True:
+            try:
+                future.exception(timeout=_POLL_SECONDS)
+            except TimeoutError:
+                self.places()
+            else:
+                return future.result()
+
+
+def _constant(value: Any) -> Any:
+    return value
+
+
+def _near(place: str | None) -> dict[str, Any]:
+    # Unpinned, partitions move in every round; strictly pinned, a task would wait for a dead worker.
+    return {} if place is None else {"workers": [place], "allow_other_workers": True}
+
+
+def _large_graphs_allowed() -> Any:
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})

@@ -1,0 +1,47 @@
+"""Checks on the values in a partition."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_rrelu.core.errors import InputError
+from dask_rrelu.core.partitions import Batch
+
+
+class Names(NamedTuple):
+    """What the user calls the variables."""
+
+    label: str = "y"
+    features: tuple[str, ...] | None = None
+
+    def feature(self, column: int) -> str:
+        return f"Feature {self.features[column]!r}" if self.features else f"Column {column} of X"
+
+
+def check_features(features: np.ndarray, ids: np.ndarray, names: Names) -> None:
+    if (infinite := np.isinf(features)).any():
+        row, column = np.argwhere(infinite)[0]
+        raise InputError(
+            f"{names.feature(column)} is {features[row, column]} in row {ids[row]}; expected a finite number. "
+            "Write NaN for a missing value."
+        )
+
+
+def check_batch(batch: Batch, names: Names, zero_below: float | None) -> Batch:
+    """Refuse bad values. A reliable learner passes `zero_below`, and gets its small labels back as 0."""
+
+    def refuse(bad: np.ndarray, name: str, values: np.ndarray, expected: str) -> None:
+        if bad.any():
+            row = np.argmax(bad)
+            raise InputError(f"{name} is {values[row]:g} in row {batch.ids[row]}; expected {expected}.")
+
+    labels, weights, label = batch.labels, batch.weights, f"The label {names.label!r}"
+    refuse(np.isinf(labels), label, labels, "a finite number. Write NaN for a row with no label")
+    bad_weight = ~np.isnan(labels) & ~(np.isfinite(weights) & (weights >= 0))
+    refuse(bad_weight, "sample_weight", weights, "a finite number, 0 or more")
+    check_features(batch.features, batch.ids, names)
+    if zero_below is None:
+        return batch
+    refuse(labels < 0, label, labels, "0 or more. Set such labels to 0, or use KernelRegressor for labels of any sign")
+    # Compared in float32, a stored 0.1 is not "below" 0.1.
+    return batch._replace(labels=np.where(labels < zero_below * (1 - 2.0**-23), 0, labels)) if zero_below else batch

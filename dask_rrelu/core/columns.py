@@ -1,0 +1,107 @@
+"""Features as columns of comparable size, whatever their units, offsets, skew or outliers."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from dask_rrelu.core.jit import compiled
+
+_KNOTS = 64
+_VALUE_LIMIT = 40  # standard deviations
+_TRIM = 0.001
+
+
+class _Encoding(NamedTuple):
+    knots: np.ndarray
+    values: np.ndarray
+    missing: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Column j is a piecewise-linear function of feature sources[j], flat beyond its first and last knot."""
+
+    sources: np.ndarray
+    starts: np.ndarray  # column j owns knots[starts[j] : starts[j + 1]]
+    knots: np.ndarray
+    values: np.ndarray
+    missing: np.ndarray  # each column's value where its feature is NaN
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        """The (rows, columns) float32 table."""
+        arrays = features, self.sources, self.starts, self.knots, self.values, self.missing
+        return _interpolate(*(np.require(array, requirements="CAW") for array in arrays))
+
+
+def fit_columns(sample: np.ndarray, had_nan: np.ndarray) -> Columns:
+    """A numeric feature by rank and by value, a two-valued one once, a constant one never, and an indicator for NaN."""
+    sources, encodings = [], []
+    for feature, values in enumerate(np.sort(sample.T.astype(float, order="C"))):
+        known = values[~np.isnan(values)]
+        found = _encode(known) if len(known) and known[0] < known[-1] else []
+        if had_nan[feature]:
+            share = 1 - len(known) / len(values)
+            found.append(_Encoding(np.array([0.0, 1]), np.full(2, -share), 1 - share))
+        sources += [feature] * len(found)
+        encodings += found
+    return Columns(
+        np.array(sources, np.int64),
+        np.cumsum([0, *(len(encoding.knots) for encoding in encodings)]),
+        np.concatenate([[], *(encoding.knots for encoding in encodings)]),
+        np.concatenate([[], *(encoding.values for encoding in encodings)]),
+        np.array([encoding.missing for encoding in encodings], float),
+    )
+
+
+def _encode(ordered: np.ndarray) -> list[_Encoding]:
+    n, ends = len(ordered), ordered[[0, -1]]
+    n_high = n - np.searchsorted(ordered, ends[1])
+    if np.searchsorted(ordered, ends[0], "right") + n_high == n:
+        return [_Encoding(ends, np.array([0, 1]) - n_high / n)]
+    trim = max(1, int(_TRIM * n)) if n >= 20 else 0
+    low, high = ordered[trim], ordered[-1 - trim]
+    tame = ordered.clip(low, high) if low < high else ordered
+    mean, limits = tame.mean(), np.array([-_VALUE_LIMIT, _VALUE_LIMIT], float)
+    by_value = _Encoding(mean + limits * tame.std(), limits)
+    by_rank = _normal_scores(tame)
+    normal = np.interp(tame, by_rank.knots, by_rank.values)
+    # A feature that is nearly always one value has a small spread of ranks, which must not be blown up.
+    by_rank = _Encoding(by_rank.knots, (by_rank.values - normal.mean()) / max(normal.std(), 0.5))
+    return [by_rank, by_value]
+
+
+def _normal_scores(ordered: np.ndarray) -> _Encoding:
+    n = len(ordered)
+    reach = -ndtri(1 / (n + 1))
+    knots = np.unique(ordered[(ndtr(np.linspace(-reach, reach, _KNOTS)) * (n + 1) - 1).round().astype(int).clip(0, n - 1)])
+    ranks = np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")
+    return _Encoding(knots, ndtri((ranks + 1) / (2 * n + 2)))
+
+
+@compiled()
+def _interpolate(
+    features: np.ndarray, sources: np.ndarray, starts: np.ndarray, knots: np.ndarray, values: np.ndarray, missing: np.ndarray
+) -> np.ndarray:
+    out = np.empty((len(features), len(sources)), np.float32)
+    inputs, below = np.empty(128), np.empty(128, np.uintp)
+    for first in range(0, len(features), len(inputs)):
+        count = min(len(inputs), len(features) - first)
+        for column, source in enumerate(sources):
+            start, span = starts[column], starts[column + 1] - starts[column] - 1
+            low, high = knots[start], knots[start + span]
+            for i in range(count):
+                inputs[i], below[i] = features[first + i, source], start
+            # Many rows' binary searches advance together, with no branch to mispredict.
+            while span > 1:
+                half = np.uintp(span // 2)
+                for i in range(count):
+                    below[i] += half * np.uintp(knots[below[i] + half] <= inputs[i])
+                span -= span // 2
+            for i in range(count):
+                left, right = below[i], below[i] + np.uintp(1)
+                share = (min(max(inputs[i], low), high) - knots[left]) / (knots[right] - knots[left])
+                value = values[left] + share * (values[right] - values[left])
+                out[first + i, column] = missing[column] if np.isnan(inputs[i]) else value
+    return out

@@ -1,0 +1,44 @@
+"""The one dual that every loss reduces to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Terms(NamedTuple):
+    """Each row's four numbers in
+
+        maximise  sum_i (target_i a_i - softness_i a_i^2 / 2) - a'Ka / 2,    lower_i <= a_i <= upper_i.
+
+    Its primal is sum_i loss_i(f(x_i)) + |f|^2 / 2: the user's objective divided by the ridge.
+    """
+
+    target: np.ndarray
+    softness: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+    def weighted(self, factor: np.ndarray | float) -> "Terms":
+        """Each row's loss multiplied by a positive `factor`."""
+        return Terms(self.target, self.softness / factor, self.lower * factor, self.upper * factor)
+
+    def at_radius(self, radius: np.ndarray) -> "Terms":
+        """The same losses for a model whose score is radius * f."""
+        return Terms(self.target / radius, self.softness / radius**2, self.lower * radius, self.upper * radius)
+
+    def anchored(self, anchors: np.ndarray, sigma: float) -> "Terms":
+        """With the proximal term -sigma (a - anchor)^2 / 2, less its constant."""
+        return Terms(self.target + sigma * anchors, self.softness + sigma, self.lower, self.upper)
+
+    def best_duals(self, scores: np.ndarray) -> np.ndarray:
+        """The dual variables that attain each row's loss at these scores."""
+        residual = self.target - scores
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.clip(np.where(residual == 0, 0, residual / self.softness), self.lower, self.upper)
+
+    def gain(self, duals: np.ndarray, scores: np.ndarray) -> float:
+        """sum_i (target_i - score_i) a_i - softness_i a_i^2 / 2, which is at most the loss."""
+        return float(np.sum((self.target - scores - 0.5 * self.softness * duals) * duals))
+
+    def loss(self, scores: np.ndarray) -> float:
+        return self.gain(self.best_duals(scores), scores)

@@ -1,0 +1,56 @@
+"""What the landmark solver asks of one partition. The answers do not grow with its rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_rrelu.core.hashing import uniform
+from dask_rrelu.core.partitions import Points, select
+from dask_rrelu.kernels.profile import Profile, Response
+from dask_rrelu.solvers.curvature import CurvedRows
+
+
+class Iterate(NamedTuple):
+    """The multiplier loop's past functions and proximal weights, ending with the present ones."""
+
+    profile: Profile
+    betas: np.ndarray
+    sigmas: np.ndarray
+    precision: str
+
+    def response(self, partition: Points, landmarks: np.ndarray) -> Response:
+        return self.profile.respond(partition.points, partition.terms, landmarks, self.betas, self.sigmas, self.precision)
+
+
+class PassSums(NamedTuple):
+    smoothed_loss: float
+    loss: float
+    slack: float  # how far the dual variables fall short of the true loss
+    pull: np.ndarray
+    n_rows: int
+    n_curved: int
+    curvature: float
+
+
+def sum_partition(partition: Points, landmarks: np.ndarray, iterate: Iterate) -> PassSums:
+    terms, sigma = partition.terms, iterate.sigmas[-1]
+    scores, anchors, duals, pull = iterate.response(partition, landmarks)
+    gain = terms.gain(duals, scores)
+    smoothed, loss = (gain - 0.5 * sigma * np.sum((duals - anchors) ** 2), terms.loss(scores)) if sigma else (gain, gain)
+    curved = (terms.lower < duals) & (duals < terms.upper)
+    curvature = np.sum(1 / (terms.softness[curved] + sigma))
+    return PassSums(smoothed, loss, loss - gain, pull, len(duals), int(curved.sum()), curvature)
+
+
+def sample_curved(
+    partition: Points, landmarks: np.ndarray, iterate: Iterate, per_row: float, per_curvature: float, seed: tuple[int, ...]
+) -> CurvedRows:
+    """Draw each curved row with probability per_row + per_curvature * its curvature. Only drawn rows are scored."""
+    curvature = 1 / (partition.terms.softness + iterate.sigmas[-1])
+    probability = np.minimum(1, per_row + per_curvature * curvature)
+    rows = np.flatnonzero(uniform(partition.ids, *seed) < probability)
+    drawn = select(partition, rows)
+    terms, duals = drawn.terms, iterate.response(drawn, landmarks).duals
+    always = np.isinf(terms.lower) & np.isinf(terms.upper) & (iterate.sigmas[-1] == 0)
+    sample = CurvedRows(drawn.points, curvature[rows] / probability[rows], probability[rows], always)
+    return select(sample, (terms.lower < duals) & (duals < terms.upper))

@@ -1,0 +1,88 @@
+"""What a solver is given, and what it returns."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_rrelu.core.partitions import Points
+from dask_rrelu.core.protocol import Memory, Rows
+from dask_rrelu.core.records import Convergence, Step
+from dask_rrelu.kernels import Kernel
+from dask_rrelu.kernels.expansion import Expansion
+
+SINGLE, DOUBLE = "float32", "float64"
+
+
+class Problem(NamedTuple):
+    rows: Rows[Points]
+    n_rows: int
+    sample: Points  # a few of the rows, at their own weights, in this process
+    kernel: Kernel
+
+    def first_sigma(self) -> float:
+        """The multiplier loop's first proximal weight, or 0 if no row has zero softness and none is needed."""
+        terms = self.sample.terms
+        stiff = terms.softness == 0
+        if not stiff.any():
+            return 0.0
+        return 0.5 * (self.label_size or 1.0) / float(np.median((terms.upper - terms.lower)[stiff]))
+
+    def precision(self, sigma: float, tol: float) -> str:
+        """Float32 rounding is amplified by 1 / softness, and must stay well under the gap that is wanted."""
+        return SINGLE if self.sample.terms.softness.min() + sigma >= 1e-4 and tol >= 1e-3 else DOUBLE
+
+    @property
+    def label_size(self) -> float:
+        targets = np.abs(self.sample.terms.target)
+        return float(np.median(targets[targets > 0])) if targets.any() else 0.0
+
+
+@dataclass(frozen=True)
+class Control:
+    tol: float
+    max_iter: int
+    seed: int
+    observe: Callable[[str, Step], None] = lambda solver, step: None
+    memory: Memory = field(default_factory=Memory)
+
+
+class Solution(NamedTuple):
+    expansion: Expansion
+    convergence: Convergence
+
+
+class Log:
+    """A solver's history."""
+
+    def __init__(self, solver: str, control: Control, steps: tuple[Step, ...] = ()) -> None:
+        self.solver, self.steps, self._control = solver, steps, control
+        self.entries = steps[-1].entries if steps else 0.0
+        self._began = time.perf_counter() - (steps[-1].seconds if steps else 0)
+
+    def record(self, gap: float, objective: float) -> None:
+        step = Step(len(self.steps) + 1, relative(gap, objective), objective, time.perf_counter() - self._began, self.entries)
+        self.steps += (step,)
+        self._control.observe(self.solver, step)
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.steps) and self.steps[-1].gap <= self._control.tol
+
+    @property
+    def exhausted(self) -> bool:
+        return len(self.steps) >= self._control.max_iter
+
+    def convergence(self) -> Convergence:
+        return Convergence(self.solver, self.converged, self.steps[-1].gap, self.steps)
+
+
+def relative(gap: float, objective: float) -> float:
+    return max(0.0, float(gap / objective)) if objective else 0.0
+
+
+def next_sigma(sigma: float, inner_gap: float, gap: float) -> float | None:
+    """The multiplier loop: a smaller proximal weight, once the smoothed problem's gap is a small part of the whole."""
+    return sigma / 3 if sigma and inner_gap <= 0.3 * gap else None
