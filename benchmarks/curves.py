@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from benchmarks.ladders import BENCHMARKS, CONTENDERS, OURS, Benchmark
 
@@ -70,6 +71,7 @@ def plot(curves: dict[str, list[Point]], path: Path) -> None:
             ):
                 axes.plot(*zip(*front, strict=True), "o-", color=f"C{colour}", label=side, drawstyle="steps-post")
         axes.set(title=name, xscale="log", xlabel="seconds to fit", ylabel=BENCHMARKS[name].measure)
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator(), major_formatter="{x:g}")
         axes.grid(alpha=0.3)
         axes.legend(frameon=False)
     figure.savefig(path, dpi=130)

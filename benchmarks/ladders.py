@@ -87,7 +87,7 @@ _IBERIA = {
         *_rungs(_SIZES, (60_000, 500, 10), (130_000, 1_000, 6), width=0.5, ridge=1.0, **_FLOAT32),
         *_rungs(_SIZES, (200_000, 2_000, 6), (None, 2_000, 7), (None, 4_000, 6), width=0.35, ridge=3.0, **_FLOAT32),
     ],
-    "EigenPro": _rungs(_SIZES, (60_000, 2_000, 1), kernel="laplacian", width=0.5, sample=2_000),
+    "EigenPro": _rungs(_SIZES, (60_000, 2_000, 1), kernel="laplacian", width=0.5, sample=2_000, level=20),
     "Nystroem": _rungs("rows centres", (60_000, 1_000), width=0.35, ridge=3.0),
 }
 
