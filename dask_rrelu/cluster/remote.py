@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
@@ -16,6 +17,7 @@ from dask_rrelu.core.errors import ClusterError
 _WORKER_BASELINE = 250e6  # the libraries' own memory
 _USABLE_SHARE = 0.6  # beyond this share of its limit, a worker spills to disk
 _POLL_SECONDS = 1.0
+_CANCEL_SECONDS = 60
 
 
 def current_client() -> distributed.Client | None:
@@ -51,7 +53,9 @@ class ClientExecutor(Executor):
     def spare_memory(self) -> list[tuple[float, int]]:
         self.places()
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        return [(_USABLE_SHARE * (w["memory_limit"] or float("inf")) - _WORKER_BASELINE, w["nthreads"]) for w in workers]
+        return [
+            (_USABLE_SHARE * (w["memory_limit"] or float("inf")) - _WORKER_BASELINE, w["nthreads"]) for w in workers
+        ]
 
     def share(self, value: Any) -> Any:
         # A task, unlike scattered data, can be run again after its worker dies.
@@ -76,6 +80,26 @@ class ClientExecutor(Executor):
         futures = self.hold_graph([([graph], None)])
         return lambda: self.gather(futures)[0]
 
+    def finish(self, *collections: Any) -> list[Any]:
+        """Compute graphs that write. If that fails or is interrupted, none of their tasks writes afterwards."""
+        with _large_graphs_allowed():
+            futures = self.client.compute([dask.delayed(collection) for collection in collections])
+        try:
+            return self.gather(futures)
+        except BaseException:
+            with suppress(OSError, distributed.core.CommClosedError):
+                self.client.cancel(futures)
+                self._await_cancelled()
+            raise
+
+    def _await_cancelled(self) -> None:
+        # Cancelling cannot stop a task that is already running.
+        deadline = time.monotonic() + _CANCEL_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(0.2)
+            if not any(self.client.run(_runs_cancelled_task, on_error="ignore").values()):
+                return
+
     def gather(self, futures: list[distributed.Future]) -> list[Any]:
         """The results, however long they take, unless the cluster stays without workers."""
         try:
@@ -96,6 +120,10 @@ class ClientExecutor(Executor):
                 self.places()
             else:
                 return future.result()
+
+
+def _runs_cancelled_task(dask_worker: distributed.Worker) -> bool:
+    return any(task.state == "cancelled" for task in dask_worker.state.executing)
 
 
 def _constant(value: Any) -> Any:

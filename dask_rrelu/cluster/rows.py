@@ -67,6 +67,10 @@ class ClusterRows(Rows[Partition]):
         wait = rows._start_in_memory(merge) if isinstance(self._parts, Held) else rows._start_from_source(merge)
         return lambda: tree.total(merge, wait())
 
+    def spread(self, function: Callable[..., Result], items: Sequence[Any], *args: Any) -> list[Result]:
+        recipes = [write_recipe(((_call, (function, item, *args)),)) for item in items]
+        return self._executor.start([Call(derive, (recipe, *shared, None), None) for recipe, shared in recipes])()
+
     def _start_in_memory(self, merge: tree.Merge) -> Callable[[], list[list[tree.Subtree]]]:
         """One task a thread: a round costs by the task, not by the partition."""
         runs = self._runs()
@@ -95,7 +99,12 @@ class ClusterRows(Rows[Partition]):
 
 
 def in_memory(data: Partition, n_rows: int, n_threads: int | None = None) -> Rows[Partition]:
-    """Rows that this process already holds, on its own threads."""
+    """Rows that this process already holds, on its own threads. Their number changes no result."""
     executor = ThreadExecutor(n_threads)
-    edges = np.linspace(0, n_rows, min(executor.n_threads, n_rows // 1024 + 1) + 1).astype(int)
+    executor.overlaps = False
+    edges = np.linspace(0, n_rows, 2 ** int(np.log2(np.clip(n_rows / 2048, 1, 8))) + 1).astype(int)
     return ClusterRows(executor, Held([select(data, slice(a, b)) for a, b in pairwise(edges)], executor))
+
+
+def _call(nothing: None, function: Callable[..., Result], *args: Any) -> Result:
+    return function(*args)

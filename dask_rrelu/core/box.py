@@ -35,7 +35,9 @@ def solve_box(
             if trial_gain > gain:
                 step, slope, gain = trial, trial_slope, trial_gain
                 break
-        at_optimum = np.array_equal(step, unclipped) and not np.any(slope[step <= lower] > 0) | np.any(slope[step >= upper] < 0)
+        at_optimum = np.array_equal(step, unclipped) and not np.any(slope[step <= lower] > 0) | np.any(
+            slope[step >= upper] < 0
+        )
         # A shortened step gains little even when far from the optimum, so it must meet a stricter bar.
         if (at_optimum and not halvings) or gain - before <= slack * gain * (0.03 if halvings else 1):
             break

@@ -59,10 +59,6 @@ def certify(
     return certificate, _curve(sample, totals, ceiling) if totals.positives else None
 
 
-def count_zeros(rows: Rows[Scored]) -> int:
-    return rows.reduce(_total, _merge_totals).zeros
-
-
 def _row_threshold(rows: Rows[Scored], candidates: np.ndarray, n_zeros: int, promise: Promise) -> float:
     above = rows.reduce(_count_above, add, candidates)
     rate = above / n_zeros if promise.confidence is None else upper_rate(above, n_zeros, promise.confidence)

@@ -1,6 +1,7 @@
 """Features as columns of comparable size, whatever their units, offsets, skew or outliers."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from dask_rrelu.core.jit import compiled
 _KNOTS = 64
 _VALUE_LIMIT = 40  # standard deviations
 _TRIM = 0.001
+_BUMP_RANKS = ndtr(np.linspace(-2.2, 2.2, 8))
 
 
 class _Encoding(NamedTuple):
@@ -37,7 +39,8 @@ class Columns:
 
 def fit_columns(sample: np.ndarray, had_nan: np.ndarray) -> Columns:
     """A numeric feature by rank and by value, a two-valued one once, a constant one never, and an indicator for NaN."""
-    sources, encodings = [], []
+    sources: list[int] = []
+    encodings: list[_Encoding] = []
     for feature, values in enumerate(np.sort(sample.T.astype(float, order="C"))):
         known = values[~np.isnan(values)]
         found = _encode(known) if len(known) and known[0] < known[-1] else []
@@ -46,6 +49,33 @@ def fit_columns(sample: np.ndarray, had_nan: np.ndarray) -> Columns:
             found.append(_Encoding(np.array([0.0, 1]), np.full(2, -share), 1 - share))
         sources += [feature] * len(found)
         encodings += found
+    return _gather(sources, encodings)
+
+
+def with_bumps(columns: Columns, sample: np.ndarray, preferred: np.ndarray, n_features: int) -> Columns:
+    """More columns for the first `n_features` many-valued features in `preferred`: one bump for each range of ranks.
+
+    A linear map of bumps is any piecewise-linear function of the feature, so learning the map shapes the feature.
+    """
+    sources, spans = columns.sources.tolist(), list(pairwise(columns.starts))
+    encodings = [
+        _Encoding(columns.knots[a:b], columns.values[a:b], fill)
+        for (a, b), fill in zip(spans, columns.missing, strict=True)
+    ]
+    for feature in preferred:
+        values = sample[~np.isnan(sample[:, feature]), feature].astype(float)
+        knots = np.unique(np.quantile(values, _BUMP_RANKS, method="lower")) if len(values) else values
+        if len(knots) < 3:
+            continue
+        for peak in np.eye(len(knots)):
+            sources.append(feature)
+            encodings.append(_Encoding(knots, peak - np.interp(values, knots, peak).mean()))
+        if not (n_features := n_features - 1):
+            break
+    return _gather(sources, encodings)
+
+
+def _gather(sources: list[int], encodings: list[_Encoding]) -> Columns:
     return Columns(
         np.array(sources, np.int64),
         np.cumsum([0, *(len(encoding.knots) for encoding in encodings)]),
@@ -75,14 +105,21 @@ def _encode(ordered: np.ndarray) -> list[_Encoding]:
 def _normal_scores(ordered: np.ndarray) -> _Encoding:
     n = len(ordered)
     reach = -ndtri(1 / (n + 1))
-    knots = np.unique(ordered[(ndtr(np.linspace(-reach, reach, _KNOTS)) * (n + 1) - 1).round().astype(int).clip(0, n - 1)])
+    knots = np.unique(
+        ordered[(ndtr(np.linspace(-reach, reach, _KNOTS)) * (n + 1) - 1).round().astype(int).clip(0, n - 1)]
+    )
     ranks = np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")
     return _Encoding(knots, ndtri((ranks + 1) / (2 * n + 2)))
 
 
 @compiled()
 def _interpolate(
-    features: np.ndarray, sources: np.ndarray, starts: np.ndarray, knots: np.ndarray, values: np.ndarray, missing: np.ndarray
+    features: np.ndarray,
+    sources: np.ndarray,
+    starts: np.ndarray,
+    knots: np.ndarray,
+    values: np.ndarray,
+    missing: np.ndarray,
 ) -> np.ndarray:
     out = np.empty((len(features), len(sources)), np.float32)
     inputs, below = np.empty(128), np.empty(128, np.uintp)

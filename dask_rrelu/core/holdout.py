@@ -100,7 +100,9 @@ def check_support(census: Census, promise: Promise, most: int, note: str = "") -
     if best:
         rate = 1 / best if confidence is None else lowest_rate(best, confidence)
         step = 10.0 ** (math.floor(math.log10(rate)) - 2)
-        mends.append(f"ask for fpr={math.ceil(rate / step) * step:.3g} or more, the lowest rate that this data supports")
+        mends.append(
+            f"ask for fpr={math.ceil(rate / step) * step:.3g} or more, the lowest rate that this data supports"
+        )
     if grouped:
         mends.append("pass groups=False (--group none) if the rows are independent")
     if confidence is not None:

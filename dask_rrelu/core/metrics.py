@@ -50,19 +50,27 @@ def tabulate_results(batch: Batch, predictions: np.ndarray, thresholded: bool) -
     zero = scored & (true == 0)
     loss = np.where(zero & thresholded, 0, (predicted - true) ** 2)
     hits = predicted > 0
-    sums = _Sums(scored, zero, hits & zero, hits & ~zero, loss, true**2, predicted, true, unlabelled, ~scored & ~unlabelled)
+    sums = _Sums(
+        scored, zero, hits & zero, hits & ~zero, loss, true**2, predicted, true, unlabelled, ~scored & ~unlabelled
+    )
     columns, keys = np.stack(sums, axis=1), scramble(batch.ids, 0) if batch.groups is None else batch.groups
     segments = {}
     if batch.segments is not None:
         names, segment = np.unique(batch.segments, return_inverse=True)
         _check_segments(len(names))
         members = np.split(np.argsort(segment, kind="stable"), np.cumsum(np.bincount(segment))[:-1])
-        segments = {_plain(name): tabulate(keys[rows], columns[rows]) for name, rows in zip(names, members, strict=True)}
+        segments = {
+            _plain(name): tabulate(keys[rows], columns[rows]) for name, rows in zip(names, members, strict=True)
+        }
     return Tables(tabulate(keys, columns), segments)
 
 
 def merge_results(left: Tables, right: Tables) -> Tables:
-    shared = {name: merge_tables(table, right.segments[name]) for name, table in left.segments.items() if name in right.segments}
+    shared = {
+        name: merge_tables(table, right.segments[name])
+        for name, table in left.segments.items()
+        if name in right.segments
+    }
     segments = left.segments | right.segments | shared
     _check_segments(len(segments))
     return Tables(merge_tables(left.overall, right.overall), segments)

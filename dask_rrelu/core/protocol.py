@@ -1,11 +1,12 @@
-"""All that the solvers, the certificate and `evaluate` know of a cluster and of storage."""
+"""All that the solvers, the certificate and `evaluate` know of a cluster, of storage and of the user's screen."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import add as extend
 from typing import Any, Generic, TypeVar
 
 from dask_rrelu.core.partitions import add, join
+from dask_rrelu.core.records import Step
 
 Partition = TypeVar("Partition")
 Result = TypeVar("Result")
@@ -40,6 +41,10 @@ class Rows(ABC, Generic[Partition]):
     ) -> Callable[[], Result]:
         """Begin a reduction, and return the call that waits for its result."""
 
+    @abstractmethod
+    def spread(self, function: Callable[..., Result], items: Sequence[Any], *args: Any) -> list[Result]:
+        """`function(item, *args)` for each item, side by side on the cluster that holds these rows."""
+
     def reduce(self, function: Callable[..., Result], merge: Callable[[Result, Result], Result], *args: Any) -> Result:
         return self.start(function, merge, *args)()
 
@@ -57,11 +62,24 @@ class Rows(ABC, Generic[Partition]):
 class Memory:
     """Where a fit leaves its state now and then. This one forgets; a checkpoint does not."""
 
+    def claim(self, settings: dict[str, Any], data: str) -> None:
+        """Refuse the state of a fit with other settings, or with another fingerprint of its data."""
+
     def recall(self, name: str) -> Any:
         return None
 
     def remember(self, name: str, state: Any, *, now: bool = False) -> None:
         """Keep `state` if it is time to, or in any case if `now`."""
+
+
+class Observer:
+    """Who is told how a fit is going. This one does not listen."""
+
+    def phase(self, name: str) -> None:
+        """A new phase begins."""
+
+    def step(self, step: Step) -> None:
+        """The solver has measured its gap."""
 
 
 def _listed(partition: Any, function: Callable[..., Result], *args: Any) -> list[Result]:

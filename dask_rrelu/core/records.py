@@ -54,6 +54,30 @@ class Convergence:
 
 
 @dataclass(frozen=True)
+class Trial:
+    """One candidate fit. Its loss is on the validation rows, over the zero predictor's."""
+
+    stage: str
+    kernel: Any
+    ridge: float
+    n_landmarks: int
+    n_columns: int  # of the points on the sphere
+    n_rows: int
+    loss: float
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The settings of the final fit, whether chosen or given, and every candidate that was tried."""
+
+    kernel: Any
+    ridge: float
+    n_landmarks: int | None  # None for the exact kernel
+    n_columns: int
+    trials: tuple[Trial, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class RowCounts:
     """Where the rows of a fit went."""
 

@@ -20,7 +20,9 @@ def labelled_table(X: Labelled, y: Any, weights: Any, groups: Any, by: Any, want
     given = {role: variable(X, value) if isinstance(value, str) else value for role, value in given.items()}
     y = given["y"]
     label_dims = y.dims if isinstance(y, xr.DataArray) else None
-    features = _feature_variables(X, wanted, {getattr(given[role], "name", None) for role in ("y", "sample_weight", "groups")})
+    features = _feature_variables(
+        X, wanted, {getattr(given[role], "name", None) for role in ("y", "sample_weight", "groups")}
+    )
     feature_dim = _feature_dim(features[0], label_dims) if isinstance(features, tuple) else None
     layout = _Layout(X, features, feature_dim, label_dims)
     if groups is None:
@@ -35,17 +37,42 @@ def labelled_table(X: Labelled, y: Any, weights: Any, groups: Any, by: Any, want
         matrix = layout.flatten(features[0].variable, feature_dim)
     label, units = str(getattr(y, "name", None) or "y"), getattr(y, "attrs", {}).get("units")
     group_name = getattr(given["groups"], "name", None)
-    return Table(matrix, Names(label, names), layout.restore, labels, weights, groups, segments, units and str(units), group_name)
+    return Table(
+        matrix, Names(label, names), layout.restore, labels, weights, groups, segments, units and str(units), group_name
+    )
 
 
-def variable(data: Labelled, name: str) -> xr.DataArray:
+def variable(data: Labelled, name: str, mend: str = "") -> xr.DataArray:
     known = data.variables if isinstance(data, xr.Dataset) else data.coords
     if name not in known:
-        raise InputError(f"The data has no variable {name!r}. It has {listed(sorted(map(str, known)), 20)}.")
+        raise InputError(
+            f"The data has no variable {name!r}. It has {listed(sorted(map(str, known)), 20)}. {mend}".strip()
+        )
     return data[name]
 
 
-def _feature_variables(X: Labelled, wanted: tuple[str, ...] | None, taken: set[Any]) -> tuple[xr.DataArray] | list[xr.DataArray]:
+def choose_features(data: xr.Dataset, names: list[str], target: str) -> xr.DataArray:
+    """The named variables, coordinates or columns of X, as one array with a dimension of features."""
+    if target in names:
+        raise InputError(f"The label {target!r} is among the features. Leave it out.")
+    label = variable(data, target)
+    if "X" in data.data_vars and (names == ["X"] or not all(name in data.variables for name in names)):
+        X = data["X"]
+        dim = _feature_dim(X, label.dims)
+        known = [str(name) for name in X[dim].values]
+        if names != ["X"] and (unknown := [name for name in names if name not in known]):
+            raise InputError(f"X has no feature {listed(unknown)}. It has {listed(known, 20)}.")
+        return X if names == ["X"] else X.isel({dim: [known.index(name) for name in names]}).assign_coords({dim: names})
+    columns = [
+        _as_number(variable(data, name)).broadcast_like(label).variable.chunk(label.chunksizes) for name in names
+    ]
+    stacked = xr.Variable.concat([column.transpose(*label.dims) for column in columns], "feature")
+    return xr.DataArray(stacked, label.coords).assign_coords(feature=names)
+
+
+def _feature_variables(
+    X: Labelled, wanted: tuple[str, ...] | None, taken: set[Any]
+) -> tuple[xr.DataArray] | list[xr.DataArray]:
     """One array with a dimension of features, in a tuple, or a list of one variable a feature."""
     if isinstance(X, xr.DataArray):
         return (X,)
@@ -56,7 +83,9 @@ def _feature_variables(X: Labelled, wanted: tuple[str, ...] | None, taken: set[A
     names = [name for name, data in X.data_vars.items() if name not in taken and data.ndim]
     dims = {dim for name in names for dim in X[name].dims}
     if len(dims) > 1:
-        numeric = (name for name, data in X.coords.items() if data.dtype.kind in "iuf" and data.ndim and set(data.dims) <= dims)
+        numeric = (
+            name for name, data in X.coords.items() if data.dtype.kind in "iuf" and data.ndim and set(data.dims) <= dims
+        )
         names += [name for name in numeric if name not in taken and name != "time"]
     if not names:
         raise InputError(f"The data has no variable to use as a feature, only {listed(X.variables)}.")
@@ -85,7 +114,9 @@ class _Layout:
             label_dims = None  # two flat lists of rows need not call their dimension the same
         if label_dims is not None:
             if extra := [dim for dim in self.input_order if dim not in label_dims]:
-                raise InputError(f"The features vary along {listed(extra)}, but the label does not. Select the features.")
+                raise InputError(
+                    f"The features vary along {listed(extra)}, but the label does not. Select the features."
+                )
             self.input_order += [dim for dim in label_dims if dim not in self.input_order and dim in X.dims]
         self.time_dims = [dim for dim in self.input_order if dim == "time" or X[dim].dtype.kind == "M"]
         dims = sorted(self.input_order, key=lambda dim: (dim not in self.time_dims, str(dim)))
@@ -109,9 +140,17 @@ class _Layout:
             if dim not in self.sizes:
                 raise InputError(f"{role} has the dimension {dim!r}, which the rows ({listed(self.sizes)}) lack.")
             if size != self.sizes[dim]:
-                raise InputError(f"X has {self.sizes[dim]:,} entries along {dim!r}, but {role} has {size:,}. They must agree.")
-            if dim in value.indexes and dim in self.coords.indexes and not value.indexes[dim].equals(self.coords.indexes[dim]):
-                raise InputError(f"X and {role} have different coordinates along {dim!r}. Align them with xarray.align.")
+                raise InputError(
+                    f"X has {self.sizes[dim]:,} entries along {dim!r}, but {role} has {size:,}. They must agree."
+                )
+            if (
+                dim in value.indexes
+                and dim in self.coords.indexes
+                and not value.indexes[dim].equals(self.coords.indexes[dim])
+            ):
+                raise InputError(
+                    f"X and {role} have different coordinates along {dim!r}. Align them with xarray.align."
+                )
         return self.flatten(value.variable)
 
     def flatten(self, values: xr.Variable, *trailing: Any) -> Array:
@@ -135,7 +174,9 @@ class _Layout:
 
 def _as_number(feature: xr.DataArray) -> xr.DataArray:
     if feature.dtype.kind not in "biuf":
-        raise InputError(f"Feature {feature.name!r} has the type {feature.dtype}; expected real numbers. Convert it, or leave it out.")
+        raise InputError(
+            f"Feature {feature.name!r} has the type {feature.dtype}; expected real numbers. Convert it, or leave it out."
+        )
     return feature
 
 
@@ -148,7 +189,11 @@ def _find_groups(layout: _Layout, y: Any) -> xr.DataArray | None:
             dated = dim in coords and coords[dim].dtype.kind in "Miuf"
             found[dim] = coords[dim] if dated else xr.DataArray(np.arange(layout.sizes[dim]), dims=dim, name=dim)
     else:
-        found = {name: data for name, data in coords.items() if data.ndim == 1 and (data.dtype.kind == "M" or repeats(data.data))}
+        found = {
+            name: data
+            for name, data in coords.items()
+            if data.ndim == 1 and (data.dtype.kind == "M" or repeats(data.data))
+        }
     if len(found) > 1:
         raise InputError(
             f"Rows may be grouped by {listed(found)}, and the false-positive rate depends on which. Pass one as "

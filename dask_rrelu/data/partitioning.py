@@ -33,7 +33,9 @@ def partition(table: Table, zero_below: float | None, *, reused: bool) -> Rows[B
     edges = _edges(table.n_rows, nbytes, len(executor.places()))
     if not lazy and isinstance(executor, ThreadExecutor):
         slices = [[None if column is None else column[a:b] for column in columns] for a, b in pairwise(edges)]
-        batches = [_assemble(first, table.names, zero_below, *pieces) for first, pieces in zip(edges, slices, strict=False)]
+        batches = [
+            _assemble(first, table.names, zero_below, *pieces) for first, pieces in zip(edges, slices, strict=False)
+        ]
         return ClusterRows(executor, Held(batches, executor))
     chunk_bytes = sum(math.prod(column.chunksize) * column.dtype.itemsize for column in lazy)
     check_task_memory(2 * chunk_bytes + 3 * nbytes / (len(edges) - 1), executor.spare_memory())
@@ -45,7 +47,9 @@ def partition(table: Table, zero_below: float | None, *, reused: bool) -> Rows[B
 
 def _edges(n_rows: int, nbytes: float, n_threads: int) -> list[int]:
     """Equal partitions: enough to balance the threads, and small enough to stream."""
-    for_balance = min(max(8, 2 ** math.ceil(math.log2(2 * n_threads))), 2 ** int(math.log2(max(1, n_rows / _FEWEST_ROWS))))
+    for_balance = min(
+        max(8, 2 ** math.ceil(math.log2(2 * n_threads))), 2 ** int(math.log2(max(1, n_rows / _FEWEST_ROWS)))
+    )
     count = for_balance * math.ceil(nbytes / _PARTITION_BYTES / for_balance)
     return np.linspace(0, n_rows, min(count, n_rows) + 1).astype(int).tolist()
 

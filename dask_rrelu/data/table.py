@@ -40,19 +40,21 @@ class Table:
     def groups_have_order(self) -> bool:
         return self.groups is not None and self.groups.dtype.kind in "Miuf"
 
-    def matching(self, names: tuple[str, ...] | None, n_features: int) -> "Table":
+    def matching(self, names: tuple[str, ...] | None, n_features: int, model: str) -> "Table":
         """The features that a model was fitted on: by name where both sides have names, else by position."""
         mine = self.names.features
         if names is None or mine is None:
             if self.n_features != n_features:
                 raise InputError(
-                    f"X has {self.n_features} features, but the model is expecting {n_features} features as input. "
+                    f"X has {self.n_features} features, but {model} is expecting {n_features} features as input. "
                     "Give it those that it was fitted on."
                 )
             return self
         place = {name: column for column, name in enumerate(mine)}
         if missing := [name for name in names if name not in place]:
-            raise InputError(f"The data lacks features that the model was fitted on: {listed(missing)}. It has {listed(mine)}.")
+            raise InputError(
+                f"The data lacks features that the model was fitted on: {listed(missing)}. It has {listed(mine)}."
+            )
         if names == mine:
             return self
         features = self.features[:, [place[name] for name in names]]

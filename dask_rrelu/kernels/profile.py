@@ -54,7 +54,9 @@ class Profile:
         a <- clip((target + sigma * a - f) / (softness + sigma)). Replaying them saves storing a.
         """
         x, z, betas, coefficients = _as_operands(dtype, x, z, betas, self.coefficients)
-        rows, pull = tiles.respond(x, z, betas, *_as_operands(np.float64, sigmas, np.array(terms)), coefficients, self.pole)
+        rows, pull = tiles.respond(
+            x, z, betas, *_as_operands(np.float64, sigmas, np.array(terms)), coefficients, self.pole
+        )
         return Response(rows[0], rows[1], rows[2], pull)
 
 

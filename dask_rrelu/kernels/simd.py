@@ -31,7 +31,9 @@ class _Emitter:
         self.vector = ir.VectorType(context.get_value_type(dtype), self.lanes)
         self.zero = ir.Constant(self.vector, None)
         self.fused = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(self.vector, [self.vector] * 3), f"llvm.fmuladd.v{self.lanes}f{dtype.bitwidth}"
+            builder.module,
+            ir.FunctionType(self.vector, [self.vector] * 3),
+            f"llvm.fmuladd.v{self.lanes}f{dtype.bitwidth}",
         )
 
     def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
@@ -39,7 +41,9 @@ class _Emitter:
 
     def splat(self, scalar: Any) -> Any:
         first = self.builder.insert_element(self.zero, scalar, cgutils.int32_t(0))
-        return self.builder.shuffle_vector(first, self.zero, ir.Constant(ir.VectorType(cgutils.int32_t, self.lanes), None))
+        return self.builder.shuffle_vector(
+            first, self.zero, ir.Constant(ir.VectorType(cgutils.int32_t, self.lanes), None)
+        )
 
     def broadcast(self, pointer: Any, index: Any) -> Any:
         return self.splat(self.builder.load(self.builder.gep(pointer, [index])))

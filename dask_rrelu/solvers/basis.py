@@ -46,13 +46,6 @@ class _Candidates(NamedTuple):
     points: np.ndarray
 
 
-def draw_landmarks(sample: Points, importance: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """`size` points of the sample, drawn mostly by `importance`: the sizes of their dual variables."""
-    share = 0.1 / len(importance) + 0.9 * importance / (importance.sum() or 1)
-    ranks = -np.log(uniform(sample.ids, seed, Draw.LANDMARKS, size)) / share
-    return sample.points[np.argsort(ranks)[:size]]
-
-
 def build_basis(problem: Problem, landmarks: np.ndarray, size: int, precision: str, seed: int) -> Basis:
     """Drop dependent landmarks, and if many go, refill from all rows by what the rest leave unexplained."""
     profile, explained = problem.kernel.profile, _EXPLAINED[precision]

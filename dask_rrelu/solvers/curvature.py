@@ -29,7 +29,9 @@ class Curvature:
         hessian = np.zeros((size, size), precision, order="F")
         hessian = _add_rows(hessian, rows.points[rows.always], rows.curvature[rows.always], basis, profile)
         # At their own weights, the rows that are always curved are a part of the true Hessian at every point.
-        self._floor = _factor(hessian * hessian.dtype.type(rows.probability[rows.always].min()), 1) if rows.always.any() else None
+        self._floor = (
+            _factor(hessian * hessian.dtype.type(rows.probability[rows.always].min()), 1) if rows.always.any() else None
+        )
         hessian = _add_rows(hessian, rows.points[~rows.always], rows.curvature[~rows.always], basis, profile)
         # A sample misses some weak directions altogether. Damping keeps the steps along them short.
         unseen = float(np.sum(rows.curvature * (1 - rows.probability)) / (np.sum(rows.curvature) or 1))
@@ -69,7 +71,9 @@ class Curvature:
 DAMPING = 0.4
 
 
-def _add_rows(hessian: np.ndarray, points: np.ndarray, curvature: np.ndarray, basis: Basis, profile: Profile) -> np.ndarray:
+def _add_rows(
+    hessian: np.ndarray, points: np.ndarray, curvature: np.ndarray, basis: Basis, profile: Profile
+) -> np.ndarray:
     rank_update = scipy.linalg.get_blas_funcs("syrk", [hessian])
     strip_rows = max(len(hessian) // 2, int(_STRIP_BYTES / hessian[0].nbytes))
     for start in range(0, len(points), strip_rows):

@@ -46,13 +46,12 @@ class _Round(NamedTuple):
     position: int
 
 
-def solve_dual(problem: Problem, control: Control, start: np.ndarray | None = None) -> tuple[Solution, np.ndarray]:
-    """The solution, and every row's dual variable. `start` gives the dual variables of a warm start."""
+def solve_dual(problem: Problem, control: Control) -> Solution:
     with serial_blas():
-        solver = _Solver(problem, control, start)
+        solver = _Solver(problem, control)
         duals = solver.run()
     expansion = Expansion.of(problem.kernel, solver.points, duals, problem.label_size)
-    return Solution(expansion, solver.log.convergence()), duals
+    return Solution(expansion, solver.log.convergence())
 
 
 def dual_memory(n_rows: int, n_columns: int) -> float:
@@ -64,22 +63,23 @@ def _whole(partition: Points) -> Points:
     return partition
 
 
-def _scores(partition: Points, profile: Profile, centres: np.ndarray, weights: np.ndarray, precision: str) -> np.ndarray:
+def _scores(
+    partition: Points, profile: Profile, centres: np.ndarray, weights: np.ndarray, precision: str
+) -> np.ndarray:
     return profile.product(partition.points, centres, weights, precision)
 
 
 class _Solver:
-    def __init__(self, problem: Problem, control: Control, start: np.ndarray | None) -> None:
+    def __init__(self, problem: Problem, control: Control) -> None:
         self.rows, self.profile, self.control = problem.rows, problem.kernel.profile, control
         _, self.points, self.terms, _ = problem.rows.concat(_whole)
         n, sigma = len(self.points), problem.first_sigma()
         precision = problem.precision(sigma, control.tol)
-        fresh = DualState(np.zeros(n), np.zeros(n), np.zeros(n), sigma, precision, n if n <= _ONE_BLOCK else FIRST_BLOCK)
-        self.state: DualState = control.memory.recall("dual") or fresh
+        fresh = DualState(
+            np.zeros(n), np.zeros(n), np.zeros(n), sigma, precision, n if n <= _ONE_BLOCK else FIRST_BLOCK
+        )
+        self.state: DualState = control.memory.recall(control.name) or fresh
         self.log = Log("dual", control, self.state.steps)
-        if start is not None and self.state is fresh:
-            duals = start.clip(self.terms.lower, self.terms.upper)
-            self.state = replace(fresh, duals=duals, scores=self._fresh_scores(duals), anchors=duals)
 
     def run(self) -> np.ndarray:
         while True:
@@ -97,7 +97,7 @@ class _Solver:
             if self.log.converged or self.log.exhausted:
                 return duals
             self._adapt(began, averaged, objective - bound, drifted)
-            self.control.memory.remember("dual", self.state)
+            self.control.memory.remember(self.control.name, self.state)
 
     def _verify(self, duals: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
         """The objective and its lower bound, free of the rounding that updates have piled up."""
@@ -150,7 +150,7 @@ class _Solver:
         duals, rows = self.state.duals.copy(), landed.rows
         duals[rows] = (duals[rows] + landed.step).clip(self.terms.lower[rows], self.terms.upper[rows])
         self.state = replace(self.state, duals=duals, scores=self.state.scores + wait(), position=landed.position)
-        self.control.memory.remember("dual", self.state)
+        self.control.memory.remember(self.control.name, self.state)
 
     def _solve_round(self, terms: Terms, order: np.ndarray, position: int, flying: _Round | None) -> _Round:
         """Solve the next unsettled rows block by block, each against the steps that the scores do not hold yet."""
@@ -162,7 +162,9 @@ class _Solver:
         moved = len(unseen_rows)
         for block in np.array_split(rows, max(1, round(len(rows) / state.block))) if len(rows) else []:
             points = self.points[block]
-            scores = state.scores[block] + self.profile.product(points, self.points[unseen_rows], unseen_step, state.precision)
+            scores = state.scores[block] + self.profile.product(
+                points, self.points[unseen_rows], unseen_step, state.precision
+            )
             step = self._solve_block(points, select(terms, block), state.duals[block], scores)
             unseen_rows, unseen_step = np.r_[unseen_rows, block[step != 0]], np.r_[unseen_step, step[step != 0]]
         return _Round(unseen_rows[moved:], unseen_step[moved:], position)
@@ -176,7 +178,9 @@ class _Solver:
         while len(found) < wanted and position < len(order):
             rows = order[position : position + 4 * wanted]
             slope = terms.target[rows] - terms.softness[rows] * duals[rows] - scores[rows]
-            settled = ((duals[rows] >= terms.upper[rows]) & (slope > 0)) | ((duals[rows] <= terms.lower[rows]) & (slope < 0))
+            settled = ((duals[rows] >= terms.upper[rows]) & (slope > 0)) | (
+                (duals[rows] <= terms.lower[rows]) & (slope < 0)
+            )
             live = np.flatnonzero(~settled)[: wanted - len(found)]
             found = np.r_[found, rows[live]]
             position += int(live[-1]) + 1 if len(found) == wanted else len(rows)
@@ -198,7 +202,9 @@ class _Solver:
 
     def _start_product(self, rows: np.ndarray, weights: np.ndarray, precision: str = "") -> Callable[[], np.ndarray]:
         self.log.entries += len(rows) * len(self.points)
-        return self.rows.start_concat(_scores, self.profile, self.points[rows], weights, precision or self.state.precision)
+        return self.rows.start_concat(
+            _scores, self.profile, self.points[rows], weights, precision or self.state.precision
+        )
 
     def _fresh_scores(self, duals: np.ndarray, precision: str = "") -> np.ndarray:
         support = np.flatnonzero(duals)

@@ -62,7 +62,7 @@ class _Solver:
         self.rank, self.n_columns = basis.landmarks.shape
         self.landmarks = problem.rows.share(basis.landmarks)
         self.rows, self.curvature, self.work_since_hessian = problem.rows, None, 0.0
-        self.state: LandmarkState = control.memory.recall("landmark") or self._first_state(start)
+        self.state: LandmarkState = control.memory.recall(control.name) or self._first_state(start)
         self.log = Log("landmark", control, self.state.steps)
 
     def _first_state(self, start: Expansion) -> LandmarkState:
@@ -132,7 +132,7 @@ class _Solver:
                 assert self.curvature is not None
                 self.curvature.learn(trial.coordinates - point.coordinates, trial.gradient - point.gradient)
                 self.state = replace(self.state, coordinates=trial.coordinates)
-                self.control.memory.remember("landmark", self.state)
+                self.control.memory.remember(self.control.name, self.state)
                 return trial
             length *= np.clip(slope / (slope - end_slope), 0.05, 0.6) if end_slope > slope else 0.5
         return None
@@ -155,7 +155,9 @@ class _Solver:
         affordable = min(0.25 * n_rows * row_cost / self.rank, _MOST_HESSIAN_BYTES / (4 * self.n_columns))
         size = max(HESSIAN_ROWS * self.rank, affordable)
         cost = (min(size, n_curved) + self.rank / 3) * self.rank / row_cost + min(1, size / n_curved) * n_rows
-        if self.curvature is not None and self.work_since_hessian < (2 * cost if self.state.sigmas[-1] else 3 * cost + 4 * n_rows):
+        if self.curvature is not None and self.work_since_hessian < (
+            2 * cost if self.state.sigmas[-1] else 3 * cost + 4 * n_rows
+        ):
             return self.curvature
         self.curvature, self.work_since_hessian = None, 0
         rates = (1.0, 0.0) if size >= n_curved else (0.5 * size / n_curved, 0.5 * size / (sums.curvature or np.inf))

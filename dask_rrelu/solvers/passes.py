@@ -19,7 +19,9 @@ class Iterate(NamedTuple):
     precision: str
 
     def response(self, partition: Points, landmarks: np.ndarray) -> Response:
-        return self.profile.respond(partition.points, partition.terms, landmarks, self.betas, self.sigmas, self.precision)
+        return self.profile.respond(
+            partition.points, partition.terms, landmarks, self.betas, self.sigmas, self.precision
+        )
 
 
 class PassSums(NamedTuple):
@@ -36,14 +38,21 @@ def sum_partition(partition: Points, landmarks: np.ndarray, iterate: Iterate) ->
     terms, sigma = partition.terms, iterate.sigmas[-1]
     scores, anchors, duals, pull = iterate.response(partition, landmarks)
     gain = terms.gain(duals, scores)
-    smoothed, loss = (gain - 0.5 * sigma * np.sum((duals - anchors) ** 2), terms.loss(scores)) if sigma else (gain, gain)
+    smoothed, loss = (
+        (gain - 0.5 * sigma * np.sum((duals - anchors) ** 2), terms.loss(scores)) if sigma else (gain, gain)
+    )
     curved = (terms.lower < duals) & (duals < terms.upper)
     curvature = np.sum(1 / (terms.softness[curved] + sigma))
     return PassSums(smoothed, loss, loss - gain, pull, len(duals), int(curved.sum()), curvature)
 
 
 def sample_curved(
-    partition: Points, landmarks: np.ndarray, iterate: Iterate, per_row: float, per_curvature: float, seed: tuple[int, ...]
+    partition: Points,
+    landmarks: np.ndarray,
+    iterate: Iterate,
+    per_row: float,
+    per_curvature: float,
+    seed: tuple[int, ...],
 ) -> CurvedRows:
     """Draw each curved row with probability per_row + per_curvature * its curvature. Only drawn rows are scored."""
     curvature = 1 / (partition.terms.softness + iterate.sigmas[-1])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_rrelu.core.partitions import Points
-from dask_rrelu.core.protocol import Memory, Rows
+from dask_rrelu.core.protocol import Memory, Observer, Rows
 from dask_rrelu.core.records import Convergence, Step
 from dask_rrelu.kernels import Kernel
 from dask_rrelu.kernels.expansion import Expansion
@@ -21,6 +21,7 @@ class Problem(NamedTuple):
     n_rows: int
     sample: Points  # a few of the rows, at their own weights, in this process
     kernel: Kernel
+    n_threads: int | None = None  # for work on the sample
 
     def first_sigma(self) -> float:
         """The multiplier loop's first proximal weight, or 0 if no row has zero softness and none is needed."""
@@ -45,13 +46,24 @@ class Control:
     tol: float
     max_iter: int
     seed: int
-    observe: Callable[[str, Step], None] = lambda solver, step: None
+    observer: Observer = field(default_factory=Observer)
     memory: Memory = field(default_factory=Memory)
+    min_iter: int = 1
+    name: str = "solution"  # under which the memory keeps this solve's state
 
 
-class Solution(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Solution:
     expansion: Expansion
     convergence: Convergence
+
+
+def resumable(control: Control, solve: Callable[[], Solution]) -> Solution:
+    """The solution that the memory holds, or else a new one. The solver itself resumes an unfinished state."""
+    if not isinstance(solution := control.memory.recall(control.name), Solution):
+        solution = solve()
+        control.memory.remember(control.name, solution)
+    return solution
 
 
 class Log:
@@ -63,13 +75,15 @@ class Log:
         self._began = time.perf_counter() - (steps[-1].seconds if steps else 0)
 
     def record(self, gap: float, objective: float) -> None:
-        step = Step(len(self.steps) + 1, relative(gap, objective), objective, time.perf_counter() - self._began, self.entries)
+        step = Step(
+            len(self.steps) + 1, relative(gap, objective), objective, time.perf_counter() - self._began, self.entries
+        )
         self.steps += (step,)
-        self._control.observe(self.solver, step)
+        self._control.observer.step(step)
 
     @property
     def converged(self) -> bool:
-        return bool(self.steps) and self.steps[-1].gap <= self._control.tol
+        return len(self.steps) >= self._control.min_iter and self.steps[-1].gap <= self._control.tol
 
     @property
     def exhausted(self) -> bool:

@@ -33,7 +33,6 @@ class Checkpoint(Memory):
         self._due = time.monotonic() + self._interval
 
     def claim(self, settings: dict[str, Any], data: str) -> None:
-        """Refuse the checkpoint of another fit."""
         mine = {"settings": json.dumps(encode(settings, {})), "data": data}
         theirs = self._states.setdefault("identity", mine)
         ours, stored = json.loads(mine["settings"]), json.loads(theirs["settings"])
@@ -43,7 +42,9 @@ class Checkpoint(Memory):
             cause = "other data"
         else:
             return
-        raise InputError(f"The checkpoint at {self._location} was made with {cause}. Remove it, or choose another path.")
+        raise InputError(
+            f"The checkpoint at {self._location} was made with {cause}. Remove it, or choose another path."
+        )
 
     def recall(self, name: str) -> Any:
         return self._states.get(name)

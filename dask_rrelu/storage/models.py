@@ -34,7 +34,9 @@ def read_model(location: Location, types: Iterable[type]) -> dict[str, Any]:
         raise InputError(f"There is no model at {location}. Check the path.")
     mark = read_mark(location)
     if mark.get("kind") != KIND:
-        raise InputError(f"{location} is not a model store, or its zarr.json is damaged. Give the path that fit or save wrote.")
+        raise InputError(
+            f"{location} is not a model store, or its zarr.json is damaged. Give the path that fit or save wrote."
+        )
     if not mark.get("complete"):
         raise InputError(f"The model at {location} was never written to the end. Fit or save it again.")
     if isinstance(mark.get("format"), int) and mark["format"] > FORMAT:

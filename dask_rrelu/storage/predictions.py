@@ -15,18 +15,26 @@ if TYPE_CHECKING:
 KIND = "predictions"
 
 
-def write_predictions(location: Location, predictions: "xr.DataArray", compute: Callable[[Any], Any]) -> None:
-    """`compute` runs the lazy write to its end, or else stops it before it raises."""
+def write_predictions(location: Location, predictions: "xr.DataArray", compute: Callable[[Any], Any]) -> Any:
+    """`compute` runs the lazy write to its end, or else stops it before it raises. Returns what it returns."""
     data = predictions.to_dataset().drop_encoding()
     # Zarr needs equal chunks, and the coordinates must share them.
     data = data.chunk({dim: max(1, *sizes) for dim, sizes in predictions.chunksizes.items()})
+    results = []
 
     def write(url: str) -> dict[str, Any]:
         marked = data.assign_attrs(zarr.open_group(url, mode="r", use_consolidated=False).attrs.asdict())
-        compute(marked.to_zarr(url, mode="a", zarr_format=3, consolidated=False, compute=False, write_empty_chunks=True))
+        results.append(
+            compute(
+                marked.to_zarr(url, mode="a", zarr_format=3, consolidated=False, compute=False, write_empty_chunks=True)
+            )
+        )
         written = zarr.open_array(url, path=str(predictions.name), mode="r")
         if written.nchunks_initialized < written.nchunks:
-            raise ClusterError(f"The workers wrote to a different disk than this process sees. Put {location} on shared storage.")
+            raise ClusterError(
+                f"The workers wrote to a different disk than this process sees. Put {location} on shared storage."
+            )
         return {}
 
     publish(location, KIND, write)
+    return results[0]

@@ -36,9 +36,15 @@ def check_target(location: Location, kind: str) -> None:
         return
     mark = read_mark(location)
     if mark.get("kind") != kind:
-        raise InputError(f"{location} exists and is not a {kind} store, so it was left alone. Choose another path, or remove it.")
-    if mark.get("complete") and (foreign := set(location.entries()) - {"zarr.json", ".DS_Store", *mark.get("arrays", [])}):
-        raise InputError(f"{location} also holds {min(foreign)!r}, so it was left alone. Move that out, or choose another path.")
+        raise InputError(
+            f"{location} exists and is not a {kind} store, so it was left alone. Choose another path, or remove it."
+        )
+    if mark.get("complete") and (
+        foreign := set(location.entries()) - {"zarr.json", ".DS_Store", *mark.get("arrays", [])}
+    ):
+        raise InputError(
+            f"{location} also holds {min(foreign)!r}, so it was left alone. Move that out, or choose another path."
+        )
 
 
 def publish(location: Location, kind: str, write: Writer) -> None:
@@ -50,7 +56,9 @@ def publish(location: Location, kind: str, write: Writer) -> None:
     # Object stores cannot rename. The mark says "complete" last, and readers accept nothing less.
     if location.exists():
         _set_mark(location.url, {"kind": kind, "complete": False})
-        location.fs.rm([f"{location.path}/{name}" for name in location.entries() if name != "zarr.json"] or [], recursive=True)
+        location.fs.rm(
+            [f"{location.path}/{name}" for name in location.entries() if name != "zarr.json"] or [], recursive=True
+        )
     try:
         _write_group(location.url, kind, write)
     except BaseException:

@@ -1,0 +1,123 @@
+"""The commands and their options."""
+
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import click
+
+Command = Callable[..., None]
+
+
+def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_cluster = _options(
+    click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster.  [default: Dask's configuration]"),
+    click.option(
+        "--workers", type=click.IntRange(1, 4096), help="Else start this many on loopback.  [default: one a core]"
+    ),
+)
+_labels = _options(
+    click.option(
+        "--target", default="y", show_default=True, metavar="NAME", help="The variable that holds the labels."
+    ),
+    click.option(
+        "--group",
+        metavar="NAME",
+        help="The variable whose equal values mark dependent rows, or 'none'.  [default: from the coordinates]",
+    ),
+)
+
+
+def _run(job: str, **arguments: Any) -> None:
+    """Run a job, and turn what is the user's to mend into one message."""
+    # A batch system or `kill` gets the same clean-up as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from dask_rrelu.core.errors import ClusterError, InputError
+
+    try:
+        with warnings.catch_warnings():
+            if not sys.warnoptions:
+                warnings.simplefilter("ignore")  # the summary says what matters, such as a missed tolerance
+            getattr(import_module("dask_rrelu.cli.jobs"), job)(**arguments)
+    except (InputError, ClusterError, OSError, MemoryError) as error:
+        raise click.ClickException(str(error) or "Out of memory.") from error
+    except KeyboardInterrupt:
+        click.echo("\nInterrupted.", err=True)
+        sys.exit(130)
+
+
+@click.group("rrelu", context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="dask-rrelu")
+def main() -> None:
+    """Regression for labels that are often exactly 0, with a certified false-positive rate."""
+
+
+@main.command()
+@_cluster
+def demo(**arguments: Any) -> None:
+    """Fit, predict and evaluate on generated data."""
+    _run("demo", **arguments)
+
+
+@main.command()
+@click.argument("data")
+@click.argument("model")
+@click.option("--fpr", type=float, help="The false-positive rate to certify, such as 0.01.  [default: 0.05]")
+@click.option(
+    "--model", "kind", default="ReliableRegressor", show_default=True, metavar="NAME", help="Or KernelRegressor."
+)
+@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter, such as 'loss=Huber(2)'.")
+@click.option("--features", metavar="A,B", help="The features to use.  [default: X, else all other variables]")
+@click.option("--weight", metavar="NAME", help="The variable that holds the rows' weights.")
+@click.option("--seed", type=click.IntRange(0), help="The seed of every random choice.  [default: 0]")
+@click.option("--checkpoint", metavar="DIR", help="Save progress here, and resume from it when run again.")
+@_labels
+@_cluster
+def fit(**arguments: Any) -> None:
+    """Fit a model to the Zarr store DATA, and write it to MODEL."""
+    _run("fit", **arguments)
+
+
+@main.command()
+@click.argument("model")
+@click.argument("data")
+@click.argument("new_model")
+@click.option("--fpr", type=float, help="The false-positive rate to certify.  [default: the model's]")
+@_labels
+@_cluster
+def calibrate(**arguments: Any) -> None:
+    """Certify a new threshold on DATA, whose rows MODEL has not seen, and write NEW_MODEL."""
+    _run("calibrate", **arguments)
+
+
+@main.command()
+@click.argument("model")
+@click.argument("data")
+@click.argument("out")
+@_cluster
+def predict(**arguments: Any) -> None:
+    """Write MODEL's predictions for DATA to the Zarr store OUT, as the variable `prediction`."""
+    _run("predict", **arguments)
+
+
+@main.command()
+@click.argument("model")
+@click.argument("data")
+@click.option("--by", metavar="NAME", help="Also give the results for each value of this variable.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@_labels
+@_cluster
+def evaluate(**arguments: Any) -> None:
+    """Measure MODEL's false positives and loss on DATA."""
+    _run("evaluate", **arguments)

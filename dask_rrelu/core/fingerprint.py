@@ -1,0 +1,41 @@
+"""Telling one data set from another, however it is partitioned."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_rrelu.core.hashing import scramble
+from dask_rrelu.core.jit import compiled
+from dask_rrelu.core.partitions import Batch
+from dask_rrelu.core.protocol import Rows
+
+
+class Fingerprint(NamedTuple):
+    content: str  # of the features and labels, in any order
+    exact: str  # of these, their order, the weights and the groups
+
+
+def fingerprint(rows: Rows[Batch]) -> Fingerprint:
+    return Fingerprint(*(f"{int(total):016x}" for total in rows.sum(_hash_partition)))
+
+
+def _hash_partition(batch: Batch) -> np.ndarray:
+    content = scramble(_hash_rows(np.require(batch.features, requirements="CAW"), batch.labels.copy()), 0)
+    exact = content
+    for keys in (batch.ids, batch.weights.view(np.uint64), batch.units):
+        exact = scramble(exact ^ keys, 0)
+    return np.array([content.sum(), exact.sum()])  # the sums wrap around
+
+
+@compiled()
+def _hash_rows(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    out, values = np.empty(len(features), np.uint64), np.empty(features.shape[1] + 1)
+    for row in range(len(features)):
+        values[0] = labels[row]
+        for column in range(features.shape[1]):
+            values[column + 1] = features[row, column]
+        state = np.uint64(0)
+        for bits in values.view(np.uint64):
+            state = (state ^ bits ^ (state >> np.uint64(29))) * np.uint64(0x100000001B3)
+        out[row] = state
+    return out

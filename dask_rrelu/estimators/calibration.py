@@ -1,0 +1,36 @@
+"""Scoring rows that the model has not seen, and certifying a threshold on them."""
+
+import numpy as np
+
+from dask_rrelu.core.certificate import Grouping, Scored, certify
+from dask_rrelu.core.holdout import Promise, check_support, take_census
+from dask_rrelu.core.partitions import Batch, select
+from dask_rrelu.core.protocol import Rows
+from dask_rrelu.core.records import Certificate, Curve
+from dask_rrelu.data.table import Table
+from dask_rrelu.kernels.predictor import Predictor
+
+_SCORED_BYTES = 40
+
+
+def calibrate_on(
+    rows: Rows[Batch], n_rows: int, table: Table, predictor: Predictor, promise: Promise, seed: int
+) -> tuple[Certificate, Curve | None]:
+    """`rows` are about `n_rows` rows of `table`."""
+    scored = rows.map(_with_scores_as_features, rows.share(predictor)).keep(n_rows * _SCORED_BYTES)
+    census = take_census(scored, promise, seed)
+    check_support(census, promise, len(census.draws))
+    # Numbered groups may well be days. Numbers that never repeat are row names, but dates are dates.
+    grouping = Grouping(census.grouped, table.groups_have_order if census.grouped else table.groups_are_dates)
+    assert predictor.clip is not None
+    return certify(scored.map(_as_scored), promise, grouping, predictor.clip[1], seed)
+
+
+def _with_scores_as_features(batch: Batch, predictor: Predictor) -> Batch:
+    batch = select(batch, batch.usable)
+    scores = predictor.score(batch.features, batch.ids)
+    return select(batch._replace(features=scores), ~np.isnan(scores))
+
+
+def _as_scored(batch: Batch) -> Scored:
+    return Scored(batch.ids, batch.labels, batch.features, batch.groups)

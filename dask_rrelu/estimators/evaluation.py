@@ -1,0 +1,39 @@
+"""A model's results on labelled rows, as one reduction."""
+
+from typing import TYPE_CHECKING, Any
+
+from dask_rrelu.core.errors import InputError
+from dask_rrelu.core.metrics import Design, Tables, merge_results, summarise, tabulate_results
+from dask_rrelu.core.partitions import Batch
+from dask_rrelu.core.records import Evaluation
+from dask_rrelu.data.inputs import labelled_rows
+from dask_rrelu.data.partitioning import partition
+from dask_rrelu.kernels.predictor import Predictor
+
+if TYPE_CHECKING:  # workers import this module, and need no scikit-learn
+    from dask_rrelu.estimators.base import KernelMachine
+
+
+def evaluate(model: "KernelMachine", X: Any, y: Any, groups: Any = None, by: Any = None) -> Evaluation:
+    """False-positive rates and losses, with 95% intervals that respect `groups`.
+
+    `by` gives each row a segment, and the result's `segments` then holds the same figures for each.
+    """
+    fitted, zero_below = model._fitted, model.check_parameters().zero_below
+    table = labelled_rows(model._table(X, y=y, groups=groups, by=by))
+    rows = partition(table, zero_below, reused=False)
+    tables = rows.reduce(_tabulate, merge_results, rows.share(fitted.predictor))
+    thresholded = fitted.predictor.threshold is not None
+    result = summarise(
+        tables, Design(thresholded, fitted.certificate, table.groups is not None, table.groups_have_order)
+    )
+    if not result.n_rows:
+        raise InputError(
+            f"No row can be evaluated: {result.n_unlabelled:,} have no label, and {result.n_unscored:,} have NaN in a "
+            "feature that had none in training. Check the label and the features."
+        )
+    return result
+
+
+def _tabulate(batch: Batch, predictor: Predictor) -> Tables:
+    return tabulate_results(batch, predictor.predict(batch.features, batch.ids), predictor.threshold is not None)

@@ -1,0 +1,20 @@
+"""Reading a saved model."""
+
+import os
+
+from dask_rrelu.estimators.agnostic import KernelRegressor
+from dask_rrelu.estimators.base import KernelMachine
+from dask_rrelu.estimators.reliable import ReliableRegressor
+from dask_rrelu.estimators.stored_types import MODEL_TYPES
+from dask_rrelu.storage.locations import Location
+from dask_rrelu.storage.models import read_model
+
+ESTIMATORS: dict[str, type[KernelMachine]] = {kind.__name__: kind for kind in (ReliableRegressor, KernelRegressor)}
+
+
+def load(path: str | os.PathLike[str]) -> KernelMachine:
+    """The estimator that `save` wrote to `path`. Loading runs no code from the store."""
+    content = read_model(Location(path), MODEL_TYPES)
+    estimator = ESTIMATORS[content["estimator"]](**content["parameters"])
+    estimator.fitted_ = content["fitted"]
+    return estimator

@@ -1,0 +1,92 @@
+"""A fit from end to end: count the rows, set some aside, learn from the rest, and certify."""
+
+import dataclasses
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dask_rrelu.core.errors import InputError
+from dask_rrelu.core.fingerprint import fingerprint
+from dask_rrelu.core.holdout import Promise, Split, Tally, choose_split, left_in, set_aside, take_census
+from dask_rrelu.core.protocol import Memory, Observer
+from dask_rrelu.core.records import Certificate, Convergence, Curve, RowCounts, Tuning
+from dask_rrelu.data.partitioning import partition
+from dask_rrelu.data.table import Table
+from dask_rrelu.estimators.calibration import calibrate_on
+from dask_rrelu.kernels.predictor import Predictor
+from dask_rrelu.solvers.problem import Control
+from dask_rrelu.tuning.learning import check_memory, learn
+from dask_rrelu.tuning.settings import Settings
+from dask_rrelu.tuning.survey import Strata, survey_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """All that a fit learns. The model store holds this, and the parameters."""
+
+    predictor: Predictor
+    convergence: Convergence
+    tuning: Tuning
+    row_counts: RowCounts
+    importances: np.ndarray
+    feature_names: tuple[str, ...] | None
+    label_units: str | None
+    group_name: str | None
+    data_hash: str
+    seed: int
+    certificate: Certificate | None = None
+    curve: Curve | None = None
+
+    def certified(self, certificate: Certificate, curve: Curve | None, group_name: str | None) -> "Fitted":
+        """With a new threshold. Zero rows alone give no curve, and the old one still describes the scores."""
+        predictor = replace(self.predictor, threshold=certificate.threshold)
+        return replace(
+            self, predictor=predictor, certificate=certificate, curve=curve or self.curve, group_name=group_name
+        )
+
+
+def train(table: Table, settings: Settings, seed: int, observer: Observer, memory: Memory) -> Fitted:
+    promise = None if settings.fpr is None else Promise(settings.fpr, settings.confidence)
+    check_memory(settings, table.n_rows, table.n_features)
+    observer.phase("Reading")
+    rows = partition(table, settings.zero_below, reused=True)
+    census, identity = take_census(rows, promise, seed), fingerprint(rows)
+    memory.claim(
+        {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)} | {"random_state": seed},
+        identity.exact,
+    )
+    tally = census.tally
+    _check_labels(tally, settings, table.names.label)
+    split = Split(0, seed) if promise is None else choose_split(census, promise, seed)
+    training, strata = rows.map(left_in, split), Strata(tally, 1 - split.cut)
+    survey = survey_rows(training, strata, table.n_features, seed)
+    if settings.reliable and survey.largest_label <= 0:
+        raise InputError(
+            f"All {tally.others:,} positive labels fell among the held-out rows, leaving none to learn from. "
+            "Add positive rows, or change random_state (--seed)."
+        )
+    control = Control(settings.tol, settings.max_iter, seed, observer, memory)
+    learned = learn(training, survey, strata, settings, control, table.names)
+    n_held = tally.zeros + tally.others - survey.n_rows
+    counts = RowCounts(survey.n_rows, n_held, tally.unlabelled, tally.weightless)
+    described = table.names.features, table.label_units, table.group_name, identity.content, seed
+    fitted = Fitted(learned.predictor, learned.convergence, learned.tuning, counts, learned.importances, *described)
+    if promise is None:
+        return fitted
+    observer.phase("Certifying")
+    held_out = rows.map(set_aside, split)
+    return fitted.certified(*calibrate_on(held_out, n_held, table, fitted.predictor, promise, seed), table.group_name)
+
+
+def _check_labels(tally: Tally, settings: Settings, label: str) -> None:
+    if not tally.zeros + tally.others:
+        raise InputError(
+            f"No row can be used: {tally.unlabelled:,} have NaN for the label {label!r}, and {tally.weightless:,} have "
+            "a sample weight of zero. Check the label and the weights."
+        )
+    if settings.reliable and not tally.others:
+        floor = f" Labels under zero_below={settings.zero_below:g} count as 0." if settings.zero_below else ""
+        raise InputError(
+            f"The label {label!r} is 0 in all {tally.zeros:,} rows; expected some positive labels to learn from. "
+            f"Check the target.{floor}"
+        )

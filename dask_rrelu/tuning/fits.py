@@ -1,0 +1,127 @@
+"""Candidate fits on landmarks, each warm-started from the last and scored on the validation rows."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_rrelu.cluster.rows import in_memory
+from dask_rrelu.core.partitions import Batch, Points, select
+from dask_rrelu.core.protocol import Rows
+from dask_rrelu.core.records import Trial
+from dask_rrelu.kernels import Kernel
+from dask_rrelu.kernels.expansion import Expansion
+from dask_rrelu.kernels.sphere import Lifted, Sphere
+from dask_rrelu.solvers.basis import Basis
+from dask_rrelu.solvers.landmark import solve_landmark
+from dask_rrelu.solvers.problem import Control, Problem, resumable
+from dask_rrelu.solvers.sampling import choose_basis, pilot
+from dask_rrelu.tuning.plan import Plan, at_ridge, to_points
+from dask_rrelu.tuning.survey import Strata
+from dask_rrelu.tuning.validation import Validation
+
+RIDGE_STEP = 4
+WORTH_IT = 0.002  # a smaller gain in validation loss does not justify a less regular model
+_MOST_RIDGE_STEPS = 6
+_TRIAL_TOL, _TRIAL_STEPS = 0.05, 12
+
+
+class Pool(NamedTuple):
+    """Rows on one sphere, at ridge 1."""
+
+    rows: Rows[Points]
+    n_rows: int
+    sample: Points
+    n_threads: int | None = None
+
+    def problem(self, kernel: Kernel, ridge: float) -> Problem:
+        return Problem(
+            self.rows.map(at_ridge, ridge), self.n_rows, at_ridge(self.sample, ridge), kernel, self.n_threads
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    plan: Plan
+    basis: Basis
+    expansion: Expansion
+    outputs: np.ndarray  # on the validation rows
+    loss: float
+
+    def beats(self, other: "Fit", margin: float = WORTH_IT) -> bool:
+        return self.loss < (1 - margin) * other.loss
+
+
+class Bench:
+    """Fits candidates that share a sphere, and notes each in `trials`."""
+
+    def __init__(
+        self, pool: Pool, sphere: Sphere, validation: Validation, control: Control, trials: list[Trial], stage: str
+    ) -> None:
+        self.pool, self._validation, self._trials, self._stage = pool, validation, trials, stage
+        self._control = replace(
+            control, tol=_TRIAL_TOL, max_iter=_TRIAL_STEPS, min_iter=3
+        )  # a warm start must not pass for a fit
+        self._lifted: Lifted = sphere(validation.batch.features, validation.batch.ids)
+
+    def fit(self, plan: Plan, size: int, earlier: Fit | None = None) -> Fit:
+        """On `size` landmarks, which include those of an `earlier` fit with the same kernel."""
+        problem = self.pool.problem(plan.kernel, plan.ridge)
+        start = earlier.expansion if earlier else pilot(problem, size, self._control.seed)
+        kept = earlier.basis.landmarks if earlier else None
+        return self._solve(plan, choose_basis(problem, size, start, self._control, kept), start)
+
+    def walk_ridge(self, fit: Fit) -> Fit:
+        """Step the ridge up while that costs nothing, or else down while that pays."""
+        first = fit
+        for factor, margin in ((1 / RIDGE_STEP, WORTH_IT), (RIDGE_STEP, 0.0)):
+            for _ in range(_MOST_RIDGE_STEPS):
+                trial = self._solve(replace(fit.plan, ridge=fit.plan.ridge * factor), fit.basis, fit.expansion)
+                if not trial.beats(fit, margin):
+                    if factor < 1 and trial.beats(fit, 0):
+                        return fit  # downhill, if too gently, so a larger ridge will not help
+                    break
+                fit = trial
+            if fit is not first:
+                break
+        return fit
+
+    def _solve(self, plan: Plan, basis: Basis, start: Expansion) -> Fit:
+        problem, control = (
+            self.pool.problem(plan.kernel, plan.ridge),
+            replace(self._control, name=f"trial{len(self._trials)}"),
+        )
+        expansion = resumable(control, lambda: solve_landmark(problem, basis, control, start)).expansion
+        outputs = self._lifted.radius * expansion(self._lifted.points)
+        loss = self._validation.loss(outputs)
+        self._trials.append(
+            Trial(
+                self._stage,
+                plan.kernel,
+                plan.ridge,
+                len(basis.landmarks),
+                plan.sphere.n_columns,
+                self.pool.n_rows,
+                loss,
+            )
+        )
+        return Fit(plan, basis, expansion, outputs, loss)
+
+
+class Sample(NamedTuple):
+    """Rows in one process, in random order: those to fit candidates to, and those to judge them by."""
+
+    batch: Batch
+    validation: Validation
+    strata: Strata
+    seed: int
+    n_threads: int | None = None
+
+    def head(self, n_rows: int) -> "Sample":
+        return self._replace(batch=select(self.batch, slice(n_rows)))
+
+    def bench(self, sphere: Sphere, trials: list[Trial], stage: str) -> Bench:
+        points, n_rows = to_points(self.batch, sphere, self.validation.objective, self.strata), len(self.batch.ids)
+        points = points._replace(chance=np.full(n_rows, 1 / n_rows))
+        pool = Pool(in_memory(points, n_rows, self.n_threads), n_rows, points, self.n_threads)
+        return Bench(pool, sphere, self.validation, Control(_TRIAL_TOL, _TRIAL_STEPS, self.seed), trials, stage)

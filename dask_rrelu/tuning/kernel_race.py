@@ -1,0 +1,38 @@
+"""Choosing the kernel by successive halving, with one candidate on each idle worker."""
+
+from dataclasses import replace
+from typing import Any
+
+from dask_rrelu.cluster.blas import serial_blas
+from dask_rrelu.core.protocol import Rows
+from dask_rrelu.core.records import Trial
+from dask_rrelu.kernels import Network, Polynomial
+from dask_rrelu.tuning.fits import Sample
+from dask_rrelu.tuning.plan import Plan
+
+USUAL_KERNEL = Network(1)
+_RIVALS = (Network(3), Polynomial.binomial(3), Polynomial.binomial(8))
+_RUNGS = ((10_000, 192), (40_000, 512))  # rows and landmarks
+_LEAD = 0.01  # small fits flatter smooth kernels, so a rival must lead the usual one by this much
+
+
+def race_kernels(cluster: Rows[Any], sample: Sample, plan: Plan, tune_ridge: bool, trials: list[Trial]) -> Plan:
+    plans = [replace(plan, kernel=kernel) for kernel in (USUAL_KERNEL, *_RIVALS)]
+    for n_rows, size in _RUNGS:
+        shared = cluster.share(sample.head(n_rows)._replace(n_threads=1))
+        results = cluster.spread(_run, plans, shared, size, tune_ridge)
+        trials += [trial for _, _, tried in results for trial in tried]
+        results.sort(key=lambda result: result[0] * (1 - _LEAD * (result[1].kernel == USUAL_KERNEL)))
+        plans = [plan for _, plan, _ in results[: len(results) // 2]]
+        if plans[0].kernel == USUAL_KERNEL:
+            return plan
+    return plans[0]
+
+
+def _run(plan: Plan, sample: Sample, size: int, tune_ridge: bool) -> tuple[float, Plan, list[Trial]]:
+    trials: list[Trial] = []
+    with serial_blas():
+        bench = sample.bench(plan.sphere, trials, "kernel")
+        fit = bench.fit(plan, min(size, max(64, bench.pool.n_rows // 4)))
+        fit = bench.walk_ridge(fit) if tune_ridge else fit
+    return fit.loss, fit.plan, trials

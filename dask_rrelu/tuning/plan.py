@@ -1,0 +1,58 @@
+"""The choices that turn the user's rows into one problem for the solvers."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_rrelu.core.partitions import Batch, Points
+from dask_rrelu.core.terms import Terms
+from dask_rrelu.kernels import Kernel
+from dask_rrelu.kernels.sphere import Sphere
+from dask_rrelu.tuning.settings import Settings
+from dask_rrelu.tuning.survey import Strata
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    sphere: Sphere
+    kernel: Kernel
+    ridge: float
+
+
+class Objective(NamedTuple):
+    """The loss of each row, for labels that are shifted and scaled to size 1."""
+
+    settings: Settings
+    scale: float = 1.0
+    offset: float = 0.0
+
+    @classmethod
+    def for_labels(cls, settings: Settings, labels: np.ndarray) -> "Objective":
+        if settings.given_sphere:
+            return cls(settings)
+        offset = 0.0 if settings.reliable else float(np.median(labels))
+        sizes = np.abs(labels[labels != offset] - offset)
+        if not len(sizes):
+            return cls(settings, 1.0, offset)
+        sizes = sizes.clip(max=np.quantile(sizes, 0.999, method="lower"))
+        return cls(settings, float(sizes.max() * np.sqrt(np.mean((sizes / sizes.max()) ** 2))), offset)
+
+    def scaled(self, labels: np.ndarray) -> np.ndarray:
+        return (labels - self.offset) / self.scale
+
+    def terms(self, labels: np.ndarray, weights: np.ndarray) -> Terms:
+        """At ridge 1."""
+        return self.settings.loss.terms(self.scaled(labels), weights, self.scale, self.settings.zero_weight)
+
+
+def to_points(batch: Batch, sphere: Sphere, objective: Objective, strata: Strata) -> Points:
+    """Training rows at ridge 1."""
+    points, radius = sphere(batch.features, batch.ids)
+    return Points(
+        batch.ids, points, objective.terms(batch.labels, batch.weights).at_radius(radius), strata.chance(batch)
+    )
+
+
+def at_ridge(points: Points, ridge: float) -> Points:
+    return points._replace(terms=points.terms.weighted(1 / ridge))

@@ -1,0 +1,51 @@
+"""The criterion by which every choice is made, on training rows that no candidate is fitted to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_rrelu.core.link import Link, fit_link
+from dask_rrelu.core.partitions import Batch
+from dask_rrelu.losses import Squared
+from dask_rrelu.tuning.plan import Objective
+
+_FEWEST_ROWS = 30  # with a label other than 0
+_USUAL_RATE = 0.05  # when no rate is asked for
+_FEWEST_FALSE_POSITIVES = 20  # a threshold set by fewer is mostly noise
+
+
+class Validation(NamedTuple):
+    batch: Batch  # weighted to stand for all rows
+    counts: np.ndarray  # how many rows each stands for, whatever their weight
+    objective: Objective
+
+    def is_enough(self, rest: Batch) -> bool:
+        informative = [
+            np.count_nonzero(rows.labels) if self.objective.settings.reliable else len(rows.ids)
+            for rows in (self.batch, rest)
+        ]
+        return min(informative) >= _FEWEST_ROWS
+
+    def link(self, outputs: np.ndarray) -> Link:
+        """From outputs to scaled labels. Only under squared loss is the best amount a positive row's mean."""
+        settings, labels = self.objective.settings, self.objective.scaled(self.batch.labels)
+        if settings.given_sphere or not settings.reliable or settings.loss != Squared():
+            return Link.identity()
+        hit = (labels > 0) & (outputs > 0)
+        return fit_link(outputs[hit], labels[hit], self.batch.weights[hit])
+
+    def loss(self, outputs: np.ndarray) -> float:
+        """The loss over the zero predictor's: on positive rows at the rate, or for the agnostic learner on all rows."""
+        predictions, terms = self.link(outputs)(outputs), self.objective.terms(self.batch.labels, self.batch.weights)
+        if self.objective.settings.reliable:
+            zero = self.batch.labels == 0
+            predictions = np.where(
+                zero | (outputs <= self._threshold(outputs[zero], self.counts[zero])), 0, predictions
+            )
+        return terms.loss(predictions) / (terms.loss(np.zeros(len(outputs))) or 1)
+
+    def _threshold(self, zero_outputs: np.ndarray, counts: np.ndarray) -> float:
+        if not len(counts):
+            return 0.0
+        rate = max(self.objective.settings.fpr or _USUAL_RATE, min(_USUAL_RATE, _FEWEST_FALSE_POSITIVES / len(counts)))
+        return max(0.0, float(np.quantile(zero_outputs, 1 - rate, weights=counts, method="inverted_cdf")))
