@@ -121,7 +121,7 @@ class _Layout:
         self.time_dims = [dim for dim in self.input_order if dim == "time" or X[dim].dtype.kind == "M"]
         dims = sorted(self.input_order, key=lambda dim: (dim not in self.time_dims, str(dim)))
         self.sizes = {dim: X.sizes[dim] for dim in dims}
-        self.coords = X.coords.to_dataset().drop_dims([dim for dim in X.coords.dims if dim not in dims]).coords
+        self.coords = X.coords.to_dataset().drop_dims(set(X.dims) - set(dims), errors="ignore").coords
         lazy = [feature for feature in widest if feature.chunks]
         self.lazy = bool(lazy)
         chunked = [feature.chunksizes[dims[0]] for feature in lazy if dims[0] in feature.dims]

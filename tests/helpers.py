@@ -1,0 +1,58 @@
+"""Oracles and settings that several test files share. None of the oracles uses the package's own arithmetic."""
+
+import numpy as np
+import xarray as xr
+
+from dask_rrelu.kernels import Multinomial, Network, Polynomial
+from dask_rrelu.losses import Huber, Quantile
+
+QUICK = {"kernel": Multinomial(4), "ridge": 0.1, "sphere": "given", "random_state": 0}
+LOSSES = ["squared", "absolute", Huber(0.05), Quantile(0.8)]
+
+
+def reference_kernel(kernel, x, z):
+    """From each kernel's definition."""
+    t = np.asarray(x, float) @ np.asarray(z, float).T
+    if isinstance(kernel, Network):
+        for _ in range(kernel.depth):
+            t = 1 / (2 - t)
+        return t
+    coefficients = kernel.coefficients if isinstance(kernel, Polynomial) else [1] * (kernel.degree + 1)
+    return sum(c * t**j for j, c in enumerate(coefficients)) / sum(coefficients)
+
+
+def row_losses(loss, residual):
+    if isinstance(loss, Huber):
+        return np.where(abs(residual) <= loss.width, residual**2 / 2, loss.width * (abs(residual) - loss.width / 2))
+    if isinstance(loss, Quantile):
+        return np.maximum(loss.q * residual, (loss.q - 1) * residual)
+    return abs(residual) if loss == "absolute" else residual**2 / 2
+
+
+def objective(model, X, y, weights=1.0):
+    """The documented objective at a model that was fitted with sphere="given"."""
+    expansion = model.fitted_.predictor.expansion
+    beta, centres = expansion.coefficients.astype(float), expansion.centres
+    scores = reference_kernel(model.kernel, X, centres) @ beta
+    if hasattr(model, "zero_weight"):
+        scores, weights = np.where(y == 0, scores.clip(min=0), scores), weights * np.where(y == 0, model.zero_weight, 1)
+    norm = beta @ reference_kernel(model.kernel, centres, centres) @ beta
+    return np.sum(weights * row_losses(model.loss, y - scores)) + model.ridge / 2 * norm
+
+
+def relative_loss(model, X, y, rate=0.05):
+    """Positive loss over the zero predictor's, cut at exactly `rate` on these rows."""
+    scores = model.predict_raw(X)
+    predictions = np.where(scores > np.quantile(scores[y == 0], 1 - rate), scores.clip(min=0), 0)
+    return np.sum((predictions - y)[y > 0] ** 2) / np.sum(y**2)
+
+
+def as_dataset(X, y, **coords):
+    names = [f"f{j}" for j in range(X.shape[1])]
+    coords = {name: ("sample", values) for name, values in coords.items()}
+    return xr.Dataset({"X": (("sample", "feature"), X), "y": ("sample", y)}, {"feature": names, **coords})
+
+
+def write_store(path, data, rows=1000):
+    data.chunk({"sample": rows} if "sample" in data.dims else {}).to_zarr(path, consolidated=False)
+    return str(path)
