@@ -1,5 +1,7 @@
 """Oracles and settings that several test files share. None of the oracles uses the package's own arithmetic."""
 
+import time
+
 import numpy as np
 import xarray as xr
 
@@ -56,3 +58,12 @@ def as_dataset(X, y, **coords):
 def write_store(path, data, rows=1000):
     data.chunk({"sample": rows} if "sample" in data.dims else {}).to_zarr(path, consolidated=False)
     return str(path)
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True

@@ -19,7 +19,9 @@ FPR = 0.05
 
 def threshold(scores, groups=None, in_order=False, confidence=0.95):
     n = len(scores)
-    scored = Scored(np.arange(n, dtype=np.uint64), np.zeros(n), scores, None if groups is None else groups.astype(np.uint64))
+    scored = Scored(
+        np.arange(n, dtype=np.uint64), np.zeros(n), scores, None if groups is None else groups.astype(np.uint64)
+    )
     grouping = Grouping(groups is not None, in_order)
     return certify(in_memory(scored, n, 1), Promise(FPR, confidence), grouping, np.inf, 0)[0].threshold
 
@@ -53,7 +55,9 @@ def test_row_certificate_holds(levels):
 def test_group_certificate_holds_where_the_row_bound_fails(in_time):
     rng, by_group, by_row = np.random.default_rng(1), [], []
     for _ in range(TRIALS):
-        effects = np.convolve(rng.standard_normal(204), np.ones(5) / 5**0.5, "valid") if in_time else rng.standard_normal(200)
+        effects = (
+            np.convolve(rng.standard_normal(204), np.ones(5) / 5**0.5, "valid") if in_time else rng.standard_normal(200)
+        )
         groups = np.repeat(np.arange(200), np.ceil(rng.lognormal(2, 0.8, 200)).astype(int))
         scores = 10 + 0.7**0.5 * effects[groups] + 0.3**0.5 * rng.standard_normal(len(groups))
         by_group.append(stats.norm.sf(threshold(scores, groups, in_time) - 10))
@@ -79,14 +83,18 @@ def test_a_row_scores_the_same_alone_as_in_any_batch(train, fresh):
     model, X = ReliableRegressor(random_state=0).fit(*train), fresh[0]
     together = model.predict_raw(X)
     assert np.array_equal([model.predict_raw(row[None])[0] for row in X[:300]], together[:300])
-    assert np.array_equal(np.concatenate([model.predict_raw(part) for part in np.array_split(X[::-1], 13)]), together[::-1])
+    assert np.array_equal(
+        np.concatenate([model.predict_raw(part) for part in np.array_split(X[::-1], 13)]), together[::-1]
+    )
     assert np.array_equal(model.predict_raw(np.asfortranarray(X, float)), together)
 
 
 def test_prediction_is_the_clipped_score_above_the_threshold(model, train, fresh):
     scores, cut = model.predict_raw(fresh[0]), model.certificate_.threshold
     assert cut > 0
-    assert np.array_equal(model.predict(fresh[0]), np.where(scores > cut, scores.clip(max=model.fitted_.predictor.clip[1]), 0))
+    assert np.array_equal(
+        model.predict(fresh[0]), np.where(scores > cut, scores.clip(max=model.fitted_.predictor.clip[1]), 0)
+    )
     assert model.fitted_.predictor.clip[1] in train[1]
 
 
@@ -96,7 +104,11 @@ def test_hold_out_shares(train):
     assert ReliableRegressor(**QUICK).fit(X, y).certificate_.n_zeros == np.ceil(0.2 * n_zeros)
     assert ReliableRegressor(fpr=0.003, **QUICK).fit(X, y).certificate_.n_zeros == 998
     grouped = ReliableRegressor(**QUICK).fit(X, y, groups=np.arange(len(y)) // 10)
-    assert (grouped.certificate_.n_groups, grouped.certificate_.exact, grouped.row_counts_.held_out) == (120, False, 1200)
+    assert (grouped.certificate_.n_groups, grouped.certificate_.exact, grouped.row_counts_.held_out) == (
+        120,
+        False,
+        1200,
+    )
     assert ReliableRegressor(**QUICK).fit(X, y, groups=np.arange(len(y))).certificate_.exact
 
 
@@ -156,7 +168,10 @@ def test_curve_matches_direct_counts(model, fresh):
 def test_group_tables_merge_to_the_table_of_the_whole(n_groups):
     rng = np.random.default_rng(0)
     keys, values = np.sort(rng.integers(0, n_groups, 100_000)).astype(np.uint64), rng.integers(0, 9, (100_000, 2))
-    whole, merged = tabulate(keys, values), merge_tables(tabulate(keys[:777], values[:777]), tabulate(keys[777:], values[777:]))
+    whole, merged = (
+        tabulate(keys, values),
+        merge_tables(tabulate(keys[:777], values[:777]), tabulate(keys[777:], values[777:])),
+    )
     assert min(n_groups, 512) <= len(whole.keys) <= 1024
     assert np.array_equal(whole.sums, merged.sums)
     assert np.array_equal(whole.sums.sum(0), values.sum(0))

@@ -36,7 +36,9 @@ def test_intervals_cover_the_truth_only_if_they_know_the_groups(model):
         rows = rng.integers(0, len(y), 500)[groups]  # a group is one row, many times over
         results = [evaluate(model, X[rows], y[rows], groups=given) for given in (groups.astype(str), None)]
         names = "false_positive_rate", "joint_false_positive_rate", "positive_loss"
-        covered.append([[getattr(r, n).low <= getattr(truth, n).value <= getattr(r, n).high for n in names] for r in results])
+        covered.append(
+            [[getattr(r, n).low <= getattr(truth, n).value <= getattr(r, n).high for n in names] for r in results]
+        )
     with_groups, without = np.mean(covered, axis=0)
     assert with_groups.min() >= 0.9
     assert without.max() < 0.7

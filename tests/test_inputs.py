@@ -64,7 +64,12 @@ def grid():
     return data
 
 
-@given(st.permutations(["time", "lat", "lon"]), st.permutations(["a", "b", "c", "rain"]), st.integers(30, 240), st.integers(1, 4))
+@given(
+    st.permutations(["time", "lat", "lon"]),
+    st.permutations(["a", "b", "c", "rain"]),
+    st.integers(30, 240),
+    st.integers(1, 4),
+)
 def test_grid_order_and_chunks_do_not_change_the_model(dims, names, days, lats):
     plain = grid()
     data = plain[list(names)].transpose(*dims).chunk(time=days, lat=lats)
@@ -141,8 +146,23 @@ def test_bad_data_is_refused(train, spoil, message, lazy):
 
 @pytest.mark.parametrize(
     "bad",
-    [{"fpr": 5}, {"confidence": 1}, {"ridge": 0}, {"ridge": "big"}, {"kernel": "rbf"}, {"loss": "l2"}, {"solver": "sgd"}]
-    + [{"sphere": None}, {"tol": -1}, {"max_iter": 0}, {"n_landmarks": 10**6}, {"zero_weight": 0}, {"random_state": -1}],
+    [
+        {"fpr": 5},
+        {"confidence": 1},
+        {"ridge": 0},
+        {"ridge": "big"},
+        {"kernel": "rbf"},
+        {"loss": "l2"},
+        {"solver": "sgd"},
+    ]
+    + [
+        {"sphere": None},
+        {"tol": -1},
+        {"max_iter": 0},
+        {"n_landmarks": 10**6},
+        {"zero_weight": 0},
+        {"random_state": -1},
+    ],
     ids=str,
 )
 def test_bad_parameters_are_refused(train, bad):
@@ -175,5 +195,7 @@ def test_zeros_survive_zarr(tmp_path):
     labels.append(np.array([0, 3], np.int8))
     assert open_data(str(tmp_path / "plain.zarr")).y.values.tolist() == [0, 1, 0, 2, 0, 3]
     packing = {"dtype": "int16", "scale_factor": 0.1, "add_offset": 3.3, "_FillValue": -9999}
-    xr.Dataset({"y": ("sample", [0, 0.1, np.nan])}).to_zarr(tmp_path / "packed.zarr", encoding={"y": packing}, consolidated=False)
+    xr.Dataset({"y": ("sample", [0, 0.1, np.nan])}).to_zarr(
+        tmp_path / "packed.zarr", encoding={"y": packing}, consolidated=False
+    )
     np.testing.assert_allclose(open_data(str(tmp_path / "packed.zarr")).y, [0, 0.1, np.nan], rtol=1e-9, atol=0)

@@ -7,7 +7,15 @@ from dask_rrelu.core.terms import Terms
 from dask_rrelu.kernels import Multinomial, Network, Polynomial
 from tests.helpers import reference_kernel
 
-KERNELS = [Multinomial(1), Multinomial(7), Polynomial([0, 1]), Polynomial([3]), Polynomial.binomial(12), Network(1), Network(4)]
+KERNELS = [
+    Multinomial(1),
+    Multinomial(7),
+    Polynomial([0, 1]),
+    Polynomial([3]),
+    Polynomial.binomial(12),
+    Network(1),
+    Network(4),
+]
 shapes = st.tuples(st.integers(1, 1200), st.integers(1, 300), st.integers(1, 70))
 precisions = st.sampled_from([("float32", 1e-5), ("float64", 1e-12)])
 
@@ -30,10 +38,10 @@ def test_tiles_match_the_definition(kernel, shape, precision):
 def test_response_replays_the_proximal_steps(kernel, shape):
     (n, m, d), rng = shape, np.random.default_rng(1)
     x, z, betas, sigmas = ball(rng, n, d), ball(rng, m, d), rng.standard_normal((3, m)) / m, np.array([1, 0.3, 0.1])
-    terms = Terms(rng.standard_normal(n), rng.choice([0, 1.0], n), -rng.random(n), rng.choice([0, np.inf], n))
+    terms = Terms(rng.standard_normal(n), rng.choice([0, 1.0], n), -rng.random(n), rng.choice([0, 2.0], n))
     gram, duals = reference_kernel(kernel, x, z), np.zeros(n)
     for beta, sigma in zip(betas, sigmas, strict=True):
-        duals = ((terms.target + sigma * duals - gram @ beta) / (terms.softness + sigma)).clip(terms.lower, terms.upper)
+        duals = terms.anchored(duals, sigma).best_duals(gram @ beta)
     response = kernel.profile.respond(x, terms, z, betas, sigmas, "float64")
     np.testing.assert_allclose(response.duals, duals, atol=1e-9)
     np.testing.assert_allclose(response.pull, duals @ gram, atol=1e-7)

@@ -37,7 +37,12 @@ def optimum(model, X, y, weights):
 def test_objective_matches_cvxpy(solver, loss, reliable, n_rows, n_features):
     X, y = planted(n_rows, n_features)
     weights = np.random.default_rng(0).uniform(0.5, 2, n_rows)
-    settings = QUICK | {"loss": loss, "solver": solver, "tol": 5e-5, "n_landmarks": 120 if solver == "landmark" else None}
+    settings = QUICK | {
+        "loss": loss,
+        "solver": solver,
+        "tol": 5e-5,
+        "n_landmarks": 120 if solver == "landmark" else None,
+    }
     model = ReliableRegressor(fpr=None, zero_weight=2, **settings) if reliable else KernelRegressor(**settings)
     model.fit(X, y, sample_weight=weights)
     assert objective(model, X, y, weights) == pytest.approx(optimum(model, X, y, weights), rel=1e-4)
@@ -48,7 +53,9 @@ def test_kernel_regressor_matches_kernel_ridge(solver, n_features):
     (X, y), (X_new, _) = planted(2500, n_features), planted(200, n_features, seed=1)
     y, weights = y - 0.2, np.random.default_rng(0).uniform(0.5, 2, len(y))
     peer = KernelRidge(alpha=0.3, kernel="poly", degree=4, gamma=0.5, coef0=0.5).fit(X.astype(float), y, weights)
-    model = KernelRegressor(kernel=Polynomial.binomial(4), ridge=0.3, sphere="given", solver=solver, tol=1e-9, random_state=0)
+    model = KernelRegressor(
+        kernel=Polynomial.binomial(4), ridge=0.3, sphere="given", solver=solver, tol=1e-9, random_state=0
+    )
     np.testing.assert_allclose(model.fit(X, y, weights).predict(X_new), peer.predict(X_new.astype(float)), atol=1e-4)
 
 

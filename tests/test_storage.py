@@ -19,7 +19,10 @@ def files(folder):
 
 @pytest.mark.parametrize(
     "estimator",
-    [ReliableRegressor(random_state=0), KernelRegressor(kernel=Polynomial([1, 2]), loss=Huber(1), clip=(0, np.inf), random_state=0)],
+    [
+        ReliableRegressor(random_state=0),
+        KernelRegressor(kernel=Polynomial([1, 2]), loss=Huber(1), clip=(0, np.inf), random_state=0),
+    ],
     ids=["reliable", "agnostic"],
 )
 @pytest.mark.parametrize("remote", [False, True])
@@ -30,7 +33,11 @@ def test_round_trip(estimator, remote, train, fresh, tmp_path):
     loaded = load(path)
     assert np.array_equal(loaded.predict(fresh[0]), estimator.predict(fresh[0]))
     assert loaded.get_params() == estimator.get_params()
-    assert (loaded.convergence_, loaded.tuning_, loaded.summary()) == (estimator.convergence_, estimator.tuning_, estimator.summary())
+    assert (loaded.convergence_, loaded.tuning_, loaded.summary()) == (
+        estimator.convergence_,
+        estimator.tuning_,
+        estimator.summary(),
+    )
     assert loaded.feature_importances_.equals(estimator.feature_importances_)
 
 

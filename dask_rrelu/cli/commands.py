@@ -4,10 +4,13 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
 import click
+
+from dask_rrelu.core.errors import ClusterError, InputError
 
 Command = Callable[..., None]
 
@@ -43,10 +46,10 @@ def _run(job: str, **arguments: Any) -> None:
     """Run a job, and turn what is the user's to mend into one message."""
     # A batch system or `kill` gets the same clean-up as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    from dask_rrelu.core.errors import ClusterError, InputError
-
     try:
-        with warnings.catch_warnings():
+        from dask_rrelu.cli.forkserver import forkserver
+
+        with warnings.catch_warnings(), nullcontext() if arguments["scheduler"] else forkserver():
             if not sys.warnoptions:
                 warnings.simplefilter("ignore")  # the summary says what matters, such as a missed tolerance
             getattr(import_module("dask_rrelu.cli.jobs"), job)(**arguments)

@@ -9,23 +9,18 @@ import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the controller
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_limit = ExitStack()
-_entries = 0
-_controller = cache(ThreadpoolController)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """The limit is process-wide, so overlapping entries are counted and the last one lifts it."""
-    global _entries
-    with _lock:
-        if not _entries:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _entries += 1
-    try:
-        yield
-    finally:
+    """The limit is process-wide. Only the caller that sets it lifts it, or overlapping callers would leave it stuck."""
+    with ExitStack() as stack:
         with _lock:
-            _entries -= 1
-            if not _entries:
-                _limit.close()
+            if any(library["num_threads"] > 1 for library in _blas().info()):
+                stack.enter_context(_blas().limit(limits=1))
+        yield

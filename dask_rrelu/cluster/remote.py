@@ -37,6 +37,7 @@ class ClientExecutor(Executor):
 
     def __init__(self, client: distributed.Client) -> None:
         self.client = client
+        self._seen: set[str] = set()
 
     def places(self) -> list[Any]:
         patience = parse_timedelta(dask.config.get("rrelu.worker-timeout", "2 minutes"))
@@ -48,6 +49,7 @@ class ClientExecutor(Executor):
                     "through the Dask setting rrelu.worker-timeout."
                 )
             time.sleep(0.1)
+        self._seen |= threads.keys()
         return [address for address in sorted(threads) for _ in range(threads[address])]
 
     def spare_memory(self) -> list[tuple[float, int]]:
@@ -117,9 +119,17 @@ class ClientExecutor(Executor):
             try:
                 future.exception(timeout=_POLL_SECONDS)
             except TimeoutError:
-                self.places()
+                if set(self.places()) != self._seen:
+                    self.client.run_on_scheduler(_free_stranded_tasks)
             else:
                 return future.result()
+
+
+def _free_stranded_tasks(dask_scheduler: distributed.Scheduler) -> None:
+    """If a cluster was ever empty, Dask offers a loosely pinned task to no new worker but the one that is gone."""
+    if dask_scheduler.running:
+        stranded: Any = {task.key: "processing" for task in dask_scheduler.unrunnable if task.loose_restrictions}
+        dask_scheduler.transitions(stranded, stimulus_id=f"rrelu-{uuid4().hex}")
 
 
 def _runs_cancelled_task(dask_worker: distributed.Worker) -> bool:

@@ -2,46 +2,51 @@
 
 import numpy as np
 
+from dask_rrelu.core.interior import solve_interior
 from dask_rrelu.core.jit import compiled
 
-_MAX_HALVINGS = 16
+_MAX_STEPS, _MAX_HALVINGS = 12, 12
+_SHORT_STEPS = 4  # after this many, projected Newton is crawling
 
 
-def solve_box(
-    gram: np.ndarray, gradient: np.ndarray, lower: np.ndarray, upper: np.ndarray, *, slack: float, max_steps: int
-) -> np.ndarray:
-    """Projected Newton from d = 0, until a step adds less than the share `slack` to the gain so far.
+def solve_box(gram: np.ndarray, gradient: np.ndarray, lower: np.ndarray, upper: np.ndarray, slack: float) -> np.ndarray:
+    """Projected Newton from d = 0, until a full step adds less than the share `slack` to the gain so far.
 
     Raises LinAlgError if `gram` is not positive definite in its own precision.
     """
-    step, slope, gain = np.zeros(len(gradient)), gradient.copy(), 0.0
-    for _ in range(max_steps):
-        before = gain
+    step, slope, short_steps = np.zeros(len(gradient)), gradient.copy(), 0
+    for _ in range(_MAX_STEPS):
+        before = (gradient + slope) @ step
         # Coordinate ascent releases and binds rows one at a time, where a pure active set would cycle.
         _sweep(gram, step, slope, lower, upper)
+        step, slope, halvings, at_optimum = _newton(gram, gradient, step, slope, lower, upper)
         gain = (gradient + slope) @ step
-        free = np.flatnonzero((lower < step) & (step < upper))
-        if not len(free):
-            if gain - before <= 0.1 * slack * gain:
-                break
-            continue
-        direction = np.zeros(len(step))
-        direction[free] = _solve_submatrix(gram, free, slope[free])
-        for halvings in range(_MAX_HALVINGS):
-            unclipped = step + direction * 0.5**halvings
-            trial = unclipped.clip(lower, upper)
-            trial_slope = slope - gram @ (trial - step).astype(gram.dtype)
-            trial_gain = (gradient + trial_slope) @ trial
-            if trial_gain > gain:
-                step, slope, gain = trial, trial_slope, trial_gain
-                break
-        at_optimum = np.array_equal(step, unclipped) and not np.any(slope[step <= lower] > 0) | np.any(
-            slope[step >= upper] < 0
-        )
-        # A shortened step gains little even when far from the optimum, so it must meet a stricter bar.
-        if (at_optimum and not halvings) or gain - before <= slack * gain * (0.03 if halvings else 1):
+        if at_optimum or gain <= 0 or (halvings <= 1 and gain - before <= slack * gain):
+            return step
+        if (short_steps := short_steps + (halvings > 1)) == _SHORT_STEPS:
             break
-    return step
+    if gram.dtype != np.float64 or not (np.isfinite(lower) | np.isfinite(upper)).any():
+        return step
+    inner = solve_interior(gram, gradient, lower, upper, 1e-3 * slack * gain)
+    inner_slope = gradient - gram @ inner
+    _sweep(gram, inner, inner_slope, lower, upper)  # puts the rows that are nearly at a bound on it
+    return inner if (gradient + inner_slope) @ inner > gain else step
+
+
+def _newton(
+    gram: np.ndarray, gradient: np.ndarray, step: np.ndarray, slope: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int, bool]:
+    """A Newton step on the free rows, halved until it gains: the new step and slope, the halvings, and optimality."""
+    direction, gain = np.zeros(len(step)), (gradient + slope) @ step
+    if len(free := np.flatnonzero((lower < step) & (step < upper))):
+        direction[free] = _solve_submatrix(gram, free, slope[free])
+    for halvings in range(_MAX_HALVINGS):
+        trial = (step + direction * 0.5**halvings).clip(lower, upper)
+        trial_slope = slope - gram @ (trial - step).astype(gram.dtype)
+        if (gradient + trial_slope) @ trial >= gain * (1 - 1e-12):
+            wants_out = np.any(trial_slope[trial <= lower] > 0) or np.any(trial_slope[trial >= upper] < 0)
+            return trial, trial_slope, halvings, np.array_equal(trial, step + direction) and not wants_out
+    return step, slope, _MAX_HALVINGS, False
 
 
 @compiled(reorder=True)

@@ -1,9 +1,8 @@
 """The errors that are meant for users: the command line prints their message and no traceback."""
 
+import math
 from numbers import Integral, Real
 from typing import Any
-
-import numpy as np
 
 
 class InputError(ValueError):
@@ -14,13 +13,13 @@ class ClusterError(RuntimeError):
     """The cluster cannot be reached, has no workers, or is too small for the job."""
 
 
-def check_number(name: str, value: Any, low: float, high: float = np.inf, *, closed: bool = False) -> float:
+def check_number(name: str, value: Any, low: float, high: float = math.inf, *, closed: bool = False) -> float:
     """Return `value` if it is a number above `low` (or equal to it, if `closed`) and below `high`."""
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)
         if low < number < high or (closed and number == low):
             return number
-    limits = f"{'of at least' if closed else 'above'} {low:g}" + (f" and below {high:g}" if high < np.inf else "")
+    limits = f"{'of at least' if closed else 'above'} {low:g}" + (f" and below {high:g}" if high < math.inf else "")
     raise InputError(f"{name} is {value!r}; expected a number {limits}.")
 
 

@@ -26,9 +26,20 @@ class Terms(NamedTuple):
         """The same losses for a model whose score is radius * f."""
         return Terms(self.target / radius, self.softness / radius**2, self.lower * radius, self.upper * radius)
 
-    def anchored(self, anchors: np.ndarray, sigma: float) -> "Terms":
-        """With the proximal term -sigma (a - anchor)^2 / 2, less its constant."""
-        return Terms(self.target + sigma * anchors, self.softness + sigma, self.lower, self.upper)
+    @property
+    def stiffness(self) -> np.ndarray:
+        """Each row's share of the multiplier loop's proximal weight sigma.
+
+        Dividing by the width of the box rounds every row's corner over the same range of scores, about sigma.
+        """
+        return np.where(self.softness == 0, 1 / (self.upper - self.lower), 0)
+
+    def anchored(self, anchors: np.ndarray | float, sigma: float) -> "Terms":
+        """With the proximal term -sigma * stiffness * (a - anchor)^2 / 2, less its constant."""
+        if not sigma:
+            return self
+        weight = sigma * self.stiffness
+        return Terms(self.target + weight * anchors, self.softness + weight, self.lower, self.upper)
 
     def best_duals(self, scores: np.ndarray) -> np.ndarray:
         """The dual variables that attain each row's loss at these scores."""

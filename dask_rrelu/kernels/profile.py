@@ -51,11 +51,11 @@ class Profile:
         """Each row's best dual variable, and their pull on the landmarks z, in one pass.
 
         From a = 0, each (beta, sigma) pair is one proximal step, with f = K(x, z) @ beta:
-        a <- clip((target + sigma * a - f) / (softness + sigma)). Replaying them saves storing a.
+        a <- terms.anchored(a, sigma).best_duals(f). Replaying them saves storing a.
         """
         x, z, betas, coefficients = _as_operands(dtype, x, z, betas, self.coefficients)
         rows, pull = tiles.respond(
-            x, z, betas, *_as_operands(np.float64, sigmas, np.array(terms)), coefficients, self.pole
+            x, z, betas, *_as_operands(np.float64, sigmas, np.array([*terms, terms.stiffness])), coefficients, self.pole
         )
         return Response(rows[0], rows[1], rows[2], pull)
 

@@ -82,13 +82,14 @@ def respond(
             store_tile(x, first, panels, panel, coefficients, pole, strip, 0)
         for row in range(first, min(first + HEIGHT, len(x))):
             values, dual = strip[row - first], 0.0
-            target, softness, lower, upper = terms[0, row], terms[1, row], terms[2, row], terms[3, row]
+            target, softness, lower, upper, stiffness = terms[:, row]
             for step in range(len(betas)):
                 beta, score = betas[step], x.dtype.type(0)
                 for centre in range(len(z)):
                     score += values[centre] * beta[centre]
                 rows[0, row], rows[1, row] = score, dual
-                dual = min(max((target + sigmas[step] * dual - score) / (softness + sigmas[step]), lower), upper)
+                sigma = sigmas[step] * stiffness
+                dual = min(max((target + sigma * dual - score) / (softness + sigma), lower), upper)
             rows[2, row] = dual
             if dual != 0:
                 share = x.dtype.type(dual)

@@ -9,6 +9,7 @@ from dask_rrelu.kernels.profile import Profile
 from dask_rrelu.solvers.basis import Basis
 
 _MEMORY = 40
+_DAMPING = 0.05
 _STRIP_BYTES = 32e6
 
 
@@ -24,7 +25,7 @@ class CurvedRows(NamedTuple):
 class Curvature:
     def __init__(self, rows: CurvedRows, basis: Basis, profile: Profile, precision: str) -> None:
         """Raises LinAlgError if `precision` is too low for these rows."""
-        self._pairs: list[tuple[np.ndarray, np.ndarray]] = []
+        self.pairs: list[tuple[np.ndarray, np.ndarray]] = []
         size = len(basis.landmarks)
         hessian = np.zeros((size, size), precision, order="F")
         hessian = _add_rows(hessian, rows.points[rows.always], rows.curvature[rows.always], basis, profile)
@@ -35,7 +36,7 @@ class Curvature:
         hessian = _add_rows(hessian, rows.points[~rows.always], rows.curvature[~rows.always], basis, profile)
         # A sample misses some weak directions altogether. Damping keeps the steps along them short.
         unseen = float(np.sum(rows.curvature * (1 - rows.probability)) / (np.sum(rows.curvature) or 1))
-        damping = unseen * DAMPING * size / max(size, len(rows.points)) * float(np.median(hessian.diagonal()))
+        damping = unseen * _DAMPING * size / max(size, len(rows.points)) * hessian.diagonal()
         self._factor = _factor(hessian, 1 + damping)
 
     def gap(self, gradient: np.ndarray) -> float:
@@ -48,27 +49,21 @@ class Curvature:
     def direction(self, gradient: np.ndarray) -> np.ndarray:
         """The quasi-Newton step, by the two-loop recursion."""
         residual, shares = -gradient, []
-        for step, change in reversed(self._pairs):
+        for step, change in reversed(self.pairs):
             shares.append(step @ residual / (step @ change))
             residual = residual - shares[-1] * change
         direction = _solve(self._factor, residual)
-        if self._pairs:
-            step, change = self._pairs[-1]
+        if self.pairs:
+            step, change = self.pairs[-1]
             direction *= step @ change / (change @ _solve(self._factor, change))
-        for step, change in self._pairs:
+        for step, change in self.pairs:
             direction += (shares.pop() - change @ direction / (step @ change)) * step
         return direction
 
     def learn(self, step: np.ndarray, change: np.ndarray) -> None:
         """Take in the change of the gradient over a step."""
         if step @ change > 0:
-            self._pairs = [*self._pairs[1 - _MEMORY :], (step, change)]
-
-    def forget(self) -> None:
-        self._pairs = []
-
-
-DAMPING = 0.4
+            self.pairs = [*self.pairs[1 - _MEMORY :], (step, change)]
 
 
 def _add_rows(
@@ -84,7 +79,7 @@ def _add_rows(
     return hessian
 
 
-def _factor(matrix: np.ndarray, shift: float) -> np.ndarray:
+def _factor(matrix: np.ndarray, shift: np.ndarray | float) -> np.ndarray:
     matrix[np.diag_indices(len(matrix))] += shift
     return scipy.linalg.cho_factor(matrix, lower=True, overwrite_a=True, check_finite=False)[0]
 

@@ -121,7 +121,9 @@ class _Solver:
             slow = inner_gap > 0.8 * state.last_gap and len(state.steps) > 2
             state = replace(state, last_gap=inner_gap, block=min(state.block * (1 + slow), LARGEST_BLOCK))
         stalled = reached <= _dual(terms, began.duals, began.scores) and not began.position
-        if state.precision == SINGLE and (drifted or stalled or (self.terms.softness + state.sigma).min() < 1e-4):
+        if state.precision == SINGLE and (
+            drifted or stalled or self.terms.anchored(0, state.sigma).softness.min() < 1e-4
+        ):
             state = replace(state, precision=DOUBLE, scores=self._fresh_scores(state.duals, DOUBLE))
         self.state = state
 
@@ -195,7 +197,7 @@ class _Solver:
             gram = self.profile.block(points, points, precision)
             gram[np.diag_indices(len(points))] += terms.softness + jitter
             try:
-                return solve_box(gram, slope, terms.lower - duals, terms.upper - duals, slack=slack, max_steps=30)
+                return solve_box(gram, slope, terms.lower - duals, terms.upper - duals, slack)
             except np.linalg.LinAlgError:
                 continue
         raise FloatingPointError("A block of the kernel matrix is not positive definite.")

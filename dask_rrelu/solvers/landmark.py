@@ -19,9 +19,9 @@ from dask_rrelu.solvers.passes import Iterate, PassSums, sample_curved, sum_part
 from dask_rrelu.solvers.problem import DOUBLE, SINGLE, Control, Log, Problem, Solution, next_sigma
 
 _MAX_TRIALS = 12
-STAGE_GROWTH, SMALLEST_STAGE = 5, 8  # the smallest stage has this many rows a landmark
-STAGE_TOL, _STAGE_STEPS = 0.1, 15
-HESSIAN_ROWS, _MOST_HESSIAN_BYTES = 3, 64e6  # rows a landmark
+_STAGE_GROWTH, _SMALLEST_STAGE = 5, 8  # the smallest stage has this many rows a landmark
+_STAGE_TOL, _STAGE_STEPS = 0.05, 15
+_HESSIAN_ROWS, _MOST_HESSIAN_BYTES = 3, 64e6  # rows a landmark
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class LandmarkState:
     sigmas: np.ndarray  # their proximal weights, and the present one
     precision: str
     stages: tuple[int, ...]  # the sample sizes still to come
+    bound: float = 0.0  # the best lower bound on the objective so far
     steps: tuple[Step, ...] = ()
 
 
@@ -56,19 +57,38 @@ def landmark_memory(n_landmarks: int) -> float:
     return 5 * 8 * n_landmarks**2 + 3 * _MOST_HESSIAN_BYTES
 
 
+def _between(short: tuple[float, float, float], long: tuple[float, float, float]) -> float:
+    """The next length between two (length, slope, value) trials.
+
+    It takes the slope to stay level and then rise linearly, or to do so in reverse. That is exact for a
+    parabola, and for a line that meets one, as when rows enter their smoothed corners.
+    """
+    (a, low, start), (b, high, end) = short, long
+    if high <= 0:
+        return (a + b) / 2
+    rise = np.clip(((end - start) / (b - a) - low) / (high - low), 1e-6, 1 - 1e-6)  # 1/2 for a parabola
+    crossing = -low / (high - low)
+    share = 1 - 2 * rise * (1 - crossing) if rise < 0.5 else 2 * (1 - rise) * crossing
+    return a + (b - a) * float(np.clip(share, 1e-3, 1 - 1e-3))
+
+
 class _Solver:
     def __init__(self, problem: Problem, basis: Basis, control: Control, start: Expansion) -> None:
         self.problem, self.basis, self.control = problem, basis, control
         self.rank, self.n_columns = basis.landmarks.shape
         self.landmarks = problem.rows.share(basis.landmarks)
-        self.rows, self.curvature, self.work_since_hessian = problem.rows, None, 0.0
+        self.rows, self.work_since_hessian = problem.rows, 0.0
+        self.curvature: Curvature | None = None
+        # As many rows as one pass pays for, if that is more than the least that works.
+        affordable = min(problem.n_rows * (self.n_columns + 16) / self.rank, _MOST_HESSIAN_BYTES / (4 * self.n_columns))
+        self.hessian_rows = max(_HESSIAN_ROWS * self.rank, 2048, affordable)
         self.state: LandmarkState = control.memory.recall(control.name) or self._first_state(start)
         self.log = Log("landmark", control, self.state.steps)
 
     def _first_state(self, start: Expansion) -> LandmarkState:
         sigma, stages = self.problem.first_sigma(), [self.problem.n_rows]
-        while stages[0] >= STAGE_GROWTH * max(SMALLEST_STAGE * self.rank, 4096) and not sigma:
-            stages.insert(0, stages[0] // STAGE_GROWTH)
+        while stages[0] >= _STAGE_GROWTH * max(_SMALLEST_STAGE * self.rank, 4096) and not sigma:
+            stages.insert(0, stages[0] // _STAGE_GROWTH)
         coordinates = self.basis.whiten(replace(start, precision=DOUBLE)(self.basis.landmarks))
         precision = self.problem.precision(sigma, self.control.tol)
         return LandmarkState(coordinates, np.zeros((0, self.rank)), np.array([sigma]), precision, tuple(stages[:-1]))
@@ -88,7 +108,7 @@ class _Solver:
         point = self._evaluate(self.state.coordinates)
         for _ in range(_STAGE_STEPS):
             direction = self._curvature_at(point).direction(point.gradient)
-            if -0.5 * point.gradient @ direction <= STAGE_TOL * point.value * self.rank / size:
+            if -0.5 * point.gradient @ direction <= _STAGE_TOL * point.value * self.rank / size:
                 return
             if (moved := self._search(point, direction)) is None:
                 return
@@ -100,10 +120,12 @@ class _Solver:
             curvature = self._curvature_at(point)
             inner_gap = curvature.gap(point.gradient)
             gap = inner_gap + point.sums.slack
-            self.log.record(gap, point.sums.loss + 0.5 * float(point.coordinates @ point.coordinates))
+            objective = point.sums.loss + 0.5 * float(point.coordinates @ point.coordinates)
+            bound = max(self.state.bound, objective - gap)
+            self.log.record(objective - bound, objective)
             if self.log.converged or self.log.exhausted:
                 return
-            self.state = state = replace(self.state, steps=self.log.steps)
+            self.state = state = replace(self.state, bound=bound, steps=self.log.steps)
             if sigma := next_sigma(state.sigmas[-1], inner_gap, gap):
                 precision = DOUBLE if self.problem.precision(sigma, self.control.tol) == DOUBLE else state.precision
                 iterate = self._iterate(point.coordinates)
@@ -122,20 +144,29 @@ class _Solver:
 
     def _search(self, point: _Point, direction: np.ndarray) -> _Point | None:
         """The next point along `direction`, or None if rounding hides any gain."""
-        slope, length = point.gradient @ direction, 1.0
+        slope, length, best = point.gradient @ direction, 1.0, None
         noise = 100 * np.finfo(self.state.precision).eps * abs(point.value)
+        # A smoothed corner is narrow, and Newton's method learns of it only if the search stops inside it.
+        flat = -slope * (0.1 if self.state.sigmas[-1] else 0.8)
+        short, long = (0.0, slope, point.value), None
         for _ in range(_MAX_TRIALS if slope < 0 else 0):
             trial = self._evaluate(point.coordinates + length * direction)
-            rise, end_slope = trial.value - point.value, trial.gradient @ direction
+            end_slope = trial.gradient @ direction
             # Close to the optimum the values drown in rounding, but the slopes still show progress.
-            if rise < 1e-4 * length * slope or (rise <= noise and abs(end_slope) < -0.8 * slope):
-                assert self.curvature is not None
-                self.curvature.learn(trial.coordinates - point.coordinates, trial.gradient - point.gradient)
-                self.state = replace(self.state, coordinates=trial.coordinates)
-                self.control.memory.remember(self.control.name, self.state)
-                return trial
-            length *= np.clip(slope / (slope - end_slope), 0.05, 0.6) if end_slope > slope else 0.5
-        return None
+            done = trial.value <= point.value + noise and (abs(end_slope) <= flat or (end_slope < 0 and long is None))
+            if done or trial.value < (best or point).value - noise:
+                best = trial
+            if done:
+                break
+            reached = length, end_slope, trial.value
+            short, long = (reached, long) if end_slope < 0 and long else (short, reached)
+            length = _between(short, long)
+        if best:
+            assert self.curvature is not None
+            self.curvature.learn(best.coordinates - point.coordinates, best.gradient - point.gradient)
+            self.state = replace(self.state, coordinates=best.coordinates)
+            self.control.memory.remember(self.control.name, self.state)
+        return best
 
     def _iterate(self, coordinates: np.ndarray) -> Iterate:
         betas = np.vstack([self.state.past_betas, self.basis.coefficients(coordinates)])
@@ -149,16 +180,20 @@ class _Solver:
         return _Point(coordinates, value, coordinates - self.basis.whiten(sums.pull), sums)
 
     def _curvature_at(self, point: _Point) -> Curvature:
-        """The Hessian is sampled anew once the passes since the last have cost several times as much as it does."""
+        """The Hessian is sampled anew, from twice the rows, once the passes since the last have cost more than it does."""
         sums, n_rows, row_cost = point.sums, self.problem.n_rows, self.n_columns + 16
         n_curved = max(1.0, sums.n_curved * n_rows / max(1, sums.n_rows))
-        affordable = min(0.25 * n_rows * row_cost / self.rank, _MOST_HESSIAN_BYTES / (4 * self.n_columns))
-        size = max(HESSIAN_ROWS * self.rank, affordable)
-        cost = (min(size, n_curved) + self.rank / 3) * self.rank / row_cost + min(1, size / n_curved) * n_rows
-        if self.curvature is not None and self.work_since_hessian < (
-            2 * cost if self.state.sigmas[-1] else 3 * cost + 4 * n_rows
-        ):
-            return self.curvature
+        # In units of one row's part in a pass.
+        cost = (min(self.hessian_rows, n_curved) + self.rank / 3) * self.rank / row_cost
+        cost += min(1, self.hessian_rows / n_curved) * n_rows
+        if self.curvature is not None:
+            if self.work_since_hessian < (cost / 2 if self.state.sigmas[-1] else 3 * cost + 4 * n_rows):
+                return self.curvature
+            self.hessian_rows = min(
+                2 * self.hessian_rows, max(self.hessian_rows, _MOST_HESSIAN_BYTES / (4 * self.n_columns))
+            )
+        size = self.hessian_rows
+        pairs = self.curvature.pairs if self.curvature and size < n_curved else []
         self.curvature, self.work_since_hessian = None, 0
         rates = (1.0, 0.0) if size >= n_curved else (0.5 * size / n_curved, 0.5 * size / (sums.curvature or np.inf))
         seed = self.control.seed, Draw.HESSIAN, len(self.log.steps)
@@ -167,4 +202,5 @@ class _Solver:
             self.curvature = Curvature(rows, self.basis, self.problem.kernel.profile, self.state.precision)
         except np.linalg.LinAlgError:
             self.curvature = Curvature(rows, self.basis, self.problem.kernel.profile, DOUBLE)
+        self.curvature.pairs = pairs
         return self.curvature

@@ -38,11 +38,10 @@ def sum_partition(partition: Points, landmarks: np.ndarray, iterate: Iterate) ->
     terms, sigma = partition.terms, iterate.sigmas[-1]
     scores, anchors, duals, pull = iterate.response(partition, landmarks)
     gain = terms.gain(duals, scores)
-    smoothed, loss = (
-        (gain - 0.5 * sigma * np.sum((duals - anchors) ** 2), terms.loss(scores)) if sigma else (gain, gain)
-    )
+    smoothed = gain - 0.5 * sigma * np.sum(terms.stiffness * (duals - anchors) ** 2) if sigma else gain
+    loss = terms.loss(scores) if sigma else gain
     curved = (terms.lower < duals) & (duals < terms.upper)
-    curvature = np.sum(1 / (terms.softness[curved] + sigma))
+    curvature = np.sum(1 / terms.anchored(0, sigma).softness[curved])
     return PassSums(smoothed, loss, loss - gain, pull, len(duals), int(curved.sum()), curvature)
 
 
@@ -55,11 +54,11 @@ def sample_curved(
     seed: tuple[int, ...],
 ) -> CurvedRows:
     """Draw each curved row with probability per_row + per_curvature * its curvature. Only drawn rows are scored."""
-    curvature = 1 / (partition.terms.softness + iterate.sigmas[-1])
+    curvature = 1 / partition.terms.anchored(0, iterate.sigmas[-1]).softness
     probability = np.minimum(1, per_row + per_curvature * curvature)
     rows = np.flatnonzero(uniform(partition.ids, *seed) < probability)
     drawn = select(partition, rows)
     terms, duals = drawn.terms, iterate.response(drawn, landmarks).duals
-    always = np.isinf(terms.lower) & np.isinf(terms.upper) & (iterate.sigmas[-1] == 0)
+    always = np.isinf(terms.lower) & np.isinf(terms.upper)
     sample = CurvedRows(drawn.points, curvature[rows] / probability[rows], probability[rows], always)
     return select(sample, (terms.lower < duals) & (duals < terms.upper))

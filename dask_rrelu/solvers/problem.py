@@ -25,15 +25,11 @@ class Problem(NamedTuple):
 
     def first_sigma(self) -> float:
         """The multiplier loop's first proximal weight, or 0 if no row has zero softness and none is needed."""
-        terms = self.sample.terms
-        stiff = terms.softness == 0
-        if not stiff.any():
-            return 0.0
-        return 0.5 * (self.label_size or 1.0) / float(np.median((terms.upper - terms.lower)[stiff]))
+        return 0.0 if self.sample.terms.softness.all() else 0.5 * (self.label_size or 1.0)
 
     def precision(self, sigma: float, tol: float) -> str:
         """Float32 rounding is amplified by 1 / softness, and must stay well under the gap that is wanted."""
-        return SINGLE if self.sample.terms.softness.min() + sigma >= 1e-4 and tol >= 1e-3 else DOUBLE
+        return SINGLE if self.sample.terms.anchored(0, sigma).softness.min() >= 1e-4 and tol >= 1e-3 else DOUBLE
 
     @property
     def label_size(self) -> float:

@@ -15,14 +15,14 @@ from dask_rrelu.solvers.problem import Control, Problem
 _PILOT_ROWS = 4  # a landmark
 _CANDIDATES = 12  # a landmark
 _UNIFORM_SHARE = 0.1
+_PILOT_SOFTNESS = 0.03  # less would only slow the pilot down
 
 
 def pilot(problem: Problem, size: int, seed: int) -> Expansion:
     """A rough solution of the dual on a few distinct rows."""
     rows = _distinct_head(problem.sample, min(max(_PILOT_ROWS * size, 1500), 8000))
-    # A small ridge would only slow the pilot down.
-    terms = rows.terms.anchored(np.zeros(len(rows.ids)), 0.03 + problem.first_sigma())
-    rows = rows._replace(terms=terms)
+    terms = rows.terms.anchored(0, problem.first_sigma())
+    rows = rows._replace(terms=terms._replace(softness=terms.softness.clip(min=_PILOT_SOFTNESS)))
     few = Problem(in_memory(rows, len(rows.ids), problem.n_threads), len(rows.ids), rows, problem.kernel)
     return solve_dual(few, Control(tol=0.5, max_iter=2, seed=seed)).expansion
 
@@ -33,7 +33,7 @@ def choose_basis(
     """`size` landmarks, beginning with `kept`. New ones are drawn mostly by their dual variables under `guide`."""
     rows, sigma = _distinct_head(problem.sample, _CANDIDATES * size), problem.first_sigma()
     scores = replace(guide, precision="float32")(rows.points)
-    importance = np.abs(rows.terms.anchored(np.zeros(len(scores)), sigma).best_duals(scores))
+    importance = np.abs(rows.terms.anchored(0, sigma).best_duals(scores))
     share = _UNIFORM_SHARE / len(scores) + (1 - _UNIFORM_SHARE) * importance / (importance.sum() or 1)
     # An exponential race draws without replacement.
     drawn = rows.points[np.argsort(-np.log(uniform(rows.ids, control.seed, Draw.LANDMARKS, size)) / share)[:size]]

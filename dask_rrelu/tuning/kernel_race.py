@@ -20,7 +20,8 @@ def race_kernels(cluster: Rows[Any], sample: Sample, plan: Plan, tune_ridge: boo
     plans = [replace(plan, kernel=kernel) for kernel in (USUAL_KERNEL, *_RIVALS)]
     for n_rows, size in _RUNGS:
         shared = cluster.share(sample.head(n_rows)._replace(n_threads=1))
-        results = cluster.spread(_run, plans, shared, size, tune_ridge)
+        with serial_blas():
+            results = cluster.spread(_run, plans, shared, size, tune_ridge)
         trials += [trial for _, _, tried in results for trial in tried]
         results.sort(key=lambda result: result[0] * (1 - _LEAD * (result[1].kernel == USUAL_KERNEL)))
         plans = [plan for _, plan, _ in results[: len(results) // 2]]
