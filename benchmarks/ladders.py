@@ -40,18 +40,21 @@ def _rungs(names: str, *values: tuple, **shared: Any) -> list[dict[str, Any]]:
 _SIZES = "rows centres iterations"
 _FLOAT32 = {"pc_epsilon_32": 1e-6}
 _ASKOTCH = {"rank": None, "mu": 0.01, "blas": True}
+_TABLE_SIZES = (30_000, 256), (100_000, 512), (None, 512), (None, 1_024), (None, 2_048)
 _RIDGE_PROBLEM = {"degree": 4, "ridge": 0.1}
 
 _PLANTED = {
     OURS: _rungs(
-        "rows centres tol",
-        (20_000, None, 0.1),
-        (40_000, None, 0.05),
-        (60_000, 1_024, 0.03),
-        (100_000, 2_048, 0.03),
-        (None, 2_048, 0.01),
-        degree=4,
-        ridge=0.03,
+        "rows centres",
+        (40_000, 512),
+        (60_000, 768),
+        (60_000, 1_024),
+        (100_000, 1_024),
+        (150_000, 1_536),
+        (None, 2_048),
+        degree=3,
+        ridge=0.1,
+        tol=0.3,
     ),
     "Falkon": [
         *_rungs(
@@ -64,7 +67,7 @@ _PLANTED = {
     "Nystroem": _rungs("rows centres", (30_000, 2_000), width=1.0, ridge=0.03),
 }
 _FLIGHTS = {
-    OURS: _rungs("rows centres", (30_000, 256), (60_000, 512), (None, 512), (None, 1_024), degree=4, ridge=0.1),
+    OURS: _rungs("rows centres", *_TABLE_SIZES, depth=1, ridge=0.03, tol=0.03),
     "Falkon": [
         *_rungs(_SIZES, (30_000, 500, 8), (130_000, 1_000, 10), width=0.7, ridge=1.0, **_FLOAT32),
         *_rungs(
@@ -82,7 +85,8 @@ _FLIGHTS = {
     "Nystroem": _rungs("rows centres", (60_000, 1_000), width=0.7, ridge=0.3),
 }
 _IBERIA = {
-    OURS: _rungs("rows centres", (30_000, 256), (60_000, 512), (None, 512), (None, 1_024), degree=12, ridge=1.0),
+    # Not tuned: degree 16 is the nearest to the width that won for Falkon, and the ridge is Falkon's.
+    OURS: _rungs("rows centres", *_TABLE_SIZES, degree=16, ridge=3.0, tol=0.03),
     "Falkon": [
         *_rungs(_SIZES, (60_000, 500, 10), (130_000, 1_000, 6), width=0.5, ridge=1.0, **_FLOAT32),
         *_rungs(_SIZES, (200_000, 2_000, 6), (None, 2_000, 7), (None, 4_000, 6), width=0.35, ridge=3.0, **_FLOAT32),
@@ -93,7 +97,7 @@ _IBERIA = {
 
 _ON_CENTRES = {"rows": 200_000, "centres": 2_000, **_RIDGE_PROBLEM}
 _SAME_CENTRES = {
-    OURS: _rungs("tol", (0.1,), (0.03,), (0.01,), **_ON_CENTRES),
+    OURS: _rungs("tol", (0.9,), (0.5,), (0.1,), (0.01,), **_ON_CENTRES),
     "Falkon": _rungs("iterations", (8,), (10,), (12,), (20,), **_ON_CENTRES, **_FLOAT32),
 }
 _ON_ALL_ROWS = {"rows": 20_000, **_RIDGE_PROBLEM}

@@ -26,14 +26,15 @@ def main(contender: str, settings_json: str, problem: str, result: str) -> None:
     ctypes.CDLL(None).malloc_trim(0)  # or the fit would reuse the warm-up's pages, and seem to need fewer
 
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from the present level
-    before, start = _memory("VmRSS"), time.perf_counter()
+    before, start = memory("VmRSS"), time.perf_counter()
     predict = fit(X, y, **settings)
-    seconds, peak = time.perf_counter() - start, _memory("VmHWM")
+    seconds, peak = time.perf_counter() - start, memory("VmHWM")
     scores = np.asarray(predict(X_test), dtype=float).ravel()
     np.savez(result, seconds=seconds, added=peak - before, peak=peak, scores=scores)
 
 
-def _memory(field: str) -> int:
+def memory(field: str) -> int:
+    """A size in bytes from this process's status, such as VmRSS or its peak VmHWM."""
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     return 1024 * int(status[field].split()[0])
 

@@ -1,9 +1,7 @@
 """This package's two learners, on the points as they are given."""
 
-from math import comb
-
 from dask_rrelu import KernelRegressor, ReliableRegressor
-from dask_rrelu.kernels import Polynomial
+from dask_rrelu.kernels import Network, Polynomial
 
 
 def reliable(X, y, **settings):
@@ -14,10 +12,10 @@ def kernel_ridge(X, y, **settings):
     return KernelRegressor(**_parameters(**settings)).fit(X, y).predict_raw
 
 
-def _parameters(degree, centres=None, iterations=None, **others):
+def _parameters(degree=None, depth=None, centres=None, iterations=None, **others):
     parameters = {
         "sphere": "given",
-        "kernel": Polynomial([comb(degree, j) for j in range(degree + 1)]),
+        "kernel": Network(depth) if depth else Polynomial.binomial(degree),
         "solver": "landmark" if centres else "dual",
         "n_landmarks": centres,
         "max_iter": iterations,

@@ -1,6 +1,7 @@
 """The command line's cluster: the user's own, or a local one that listens on loopback only."""
 
 import logging
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -22,6 +23,23 @@ def local_cluster(n_workers: int, **options: Any) -> distributed.LocalCluster:
 
 
 @contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Dask cannot close a cluster that is half started."""
+    caught: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, frame: caught.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    for number in caught[:1]:
+        signal.raise_signal(number)
+
+
+@contextmanager
 def connect(scheduler: str | None, workers: int | None) -> Iterator[distributed.Client]:
     """A client, which becomes the ambient one."""
     if scheduler and workers:
@@ -31,8 +49,10 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[distributed.
         if address is None:
             # The sampling profiler costs CPU time, and only a dashboard could show it.
             stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
-            cluster = stack.enter_context(local_cluster(workers or dask.system.CPU_COUNT))
-            yield stack.enter_context(distributed.Client(cluster))
+            with _interrupts_deferred():
+                cluster = stack.enter_context(local_cluster(workers or dask.system.CPU_COUNT))
+                client = stack.enter_context(distributed.Client(cluster))
+            yield client
             return
         try:
             client = distributed.Client(address, timeout=_CONNECT_SECONDS)

@@ -7,24 +7,24 @@ import numpy as np
 from dask_rrelu.core.hashing import scramble
 from dask_rrelu.core.jit import compiled
 from dask_rrelu.core.partitions import Batch
-from dask_rrelu.core.protocol import Rows
 
 
 class Fingerprint(NamedTuple):
-    content: str  # of the features and labels, in any order
-    exact: str  # of these, their order, the weights and the groups
+    """Sums of the rows' hashes. They add up over partitions."""
+
+    content: int  # of the features and labels, in any order
+    exact: int  # of these, their order, the weights and the groups
+
+    def digests(self) -> tuple[str, str]:
+        return f"{self.content % 2**64:016x}", f"{self.exact % 2**64:016x}"
 
 
-def fingerprint(rows: Rows[Batch]) -> Fingerprint:
-    return Fingerprint(*(f"{int(total):016x}" for total in rows.sum(_hash_partition)))
-
-
-def _hash_partition(batch: Batch) -> np.ndarray:
+def fingerprint(batch: Batch) -> Fingerprint:
     content = scramble(_hash_rows(np.require(batch.features, requirements="CAW"), batch.labels.copy()), 0)
     exact = content
     for keys in (batch.ids, batch.weights.view(np.uint64), batch.units):
         exact = scramble(exact ^ keys, 0)
-    return np.array([content.sum(), exact.sum()])  # the sums wrap around
+    return Fingerprint(int(content.sum()), int(exact.sum()))
 
 
 @compiled()

@@ -7,6 +7,7 @@ import numpy as np
 
 from dask_rrelu.core.bounds import effective_groups, lowest_rate, units_needed
 from dask_rrelu.core.errors import InputError
+from dask_rrelu.core.fingerprint import Fingerprint, fingerprint
 from dask_rrelu.core.hashing import Draw, uniform
 from dask_rrelu.core.partitions import Batch, add, select
 from dask_rrelu.core.protocol import Rows
@@ -34,6 +35,7 @@ class Census(NamedTuple):
     """The row counts, and the units (groups, or else rows) with zero rows whose draws are lowest."""
 
     tally: Tally
+    fingerprint: Fingerprint
     draws: np.ndarray
     zeros: np.ndarray  # the zero rows of each such unit
     limit: int
@@ -122,10 +124,11 @@ def _count(batch: Batch, limit: int, seed: int) -> Census:
     counts = (int(rows.sum()) for rows in (zero, usable & ~zero, unlabelled, ~usable & ~unlabelled))
     tally = Tally(*counts, float(batch.weights[usable].sum()))  # type: ignore[call-arg]
     draws, zeros = np.unique(uniform(batch.units[zero & bool(limit)], seed, Draw.HOLD_OUT), return_counts=True)
-    return Census(tally, draws[:limit], zeros[:limit], limit)
+    return Census(tally, fingerprint(batch), draws[:limit], zeros[:limit], limit)
 
 
 def _merge(left: Census, right: Census) -> Census:
     draws, unit = np.unique(np.r_[left.draws, right.draws], return_inverse=True)
     zeros = np.bincount(unit, np.r_[left.zeros, right.zeros]).astype(np.int64)
-    return Census(add(left.tally, right.tally), draws[: left.limit], zeros[: left.limit], left.limit)
+    totals = add(left.tally, right.tally), add(left.fingerprint, right.fingerprint)
+    return Census(*totals, draws[: left.limit], zeros[: left.limit], left.limit)

@@ -44,7 +44,8 @@ class Points(NamedTuple):
         probability = np.minimum(1, size * self.chance)
         drawn = uniform(self.ids, *seed) < probability
         sample = select(self, drawn)
-        return sample._replace(terms=sample.terms.weighted(1 / probability[drawn]))
+        factor = 1 / probability[drawn]
+        return sample._replace(terms=sample.terms.weighted(factor), chance=sample.chance * factor)
 
 
 def as_floats(values: np.ndarray) -> np.ndarray:

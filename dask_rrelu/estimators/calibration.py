@@ -29,8 +29,8 @@ def calibrate_on(
 def _with_scores_as_features(batch: Batch, predictor: Predictor) -> Batch:
     batch = select(batch, batch.usable)
     scores = predictor.score(batch.features, batch.ids)
-    return select(batch._replace(features=scores), ~np.isnan(scores))
+    return select(batch._replace(features=scores[:, None]), ~np.isnan(scores))
 
 
 def _as_scored(batch: Batch) -> Scored:
-    return Scored(batch.ids, batch.labels, batch.features, batch.groups)
+    return Scored(batch.ids, batch.labels, batch.features[:, 0], batch.groups)

@@ -74,7 +74,7 @@ class ReliableRegressor(KernelMachine):
                 "(--group NAME), or groups=False (--group none) if they are independent."
             )
         rows = partition(table, settings.zero_below, reused=True)
-        if fingerprint(rows).content == fitted.data_hash:
+        if rows.sum(fingerprint).digests()[0] == fitted.data_hash:
             raise InputError(
                 "These are the rows that the model was fitted on, and its scores on them are too good to certify "
                 "anything. Calibrate on fresh rows, or fit again with the new fpr."

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dask_rrelu.core.errors import InputError
-from dask_rrelu.core.fingerprint import fingerprint
 from dask_rrelu.core.holdout import Promise, Split, Tally, choose_split, left_in, set_aside, take_census
 from dask_rrelu.core.protocol import Memory, Observer
 from dask_rrelu.core.records import Certificate, Convergence, Curve, RowCounts, Tuning
@@ -50,10 +49,11 @@ def train(table: Table, settings: Settings, seed: int, observer: Observer, memor
     check_memory(settings, table.n_rows, table.n_features)
     observer.phase("Reading")
     rows = partition(table, settings.zero_below, reused=True)
-    census, identity = take_census(rows, promise, seed), fingerprint(rows)
+    census = take_census(rows, promise, seed)
+    data_hash, exact_hash = census.fingerprint.digests()
     memory.claim(
         {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)} | {"random_state": seed},
-        identity.exact,
+        exact_hash,
     )
     tally = census.tally
     _check_labels(tally, settings, table.names.label)
@@ -69,7 +69,7 @@ def train(table: Table, settings: Settings, seed: int, observer: Observer, memor
     learned = learn(training, survey, strata, settings, control, table.names)
     n_held = tally.zeros + tally.others - survey.n_rows
     counts = RowCounts(survey.n_rows, n_held, tally.unlabelled, tally.weightless)
-    described = table.names.features, table.label_units, table.group_name, identity.content, seed
+    described = table.names.features, table.label_units, table.group_name, data_hash, seed
     fitted = Fitted(learned.predictor, learned.convergence, learned.tuning, counts, learned.importances, *described)
     if promise is None:
         return fitted

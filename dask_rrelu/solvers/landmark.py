@@ -21,7 +21,8 @@ from dask_rrelu.solvers.problem import DOUBLE, SINGLE, Control, Log, Problem, So
 _MAX_TRIALS = 12
 _STAGE_GROWTH, _SMALLEST_STAGE = 5, 8  # the smallest stage has this many rows a landmark
 _STAGE_TOL, _STAGE_STEPS = 0.05, 15
-_HESSIAN_ROWS, _MOST_HESSIAN_BYTES = 3, 64e6  # rows a landmark
+_HESSIAN_ROWS = 3, 10  # a landmark, at first: the least, and the usual
+_MOST_HESSIAN_BYTES = 32e6
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def solve_landmark(problem: Problem, basis: Basis, control: Control, start: Expa
 
 def landmark_memory(n_landmarks: int) -> float:
     """The bytes that the solver takes in this process."""
-    return 5 * 8 * n_landmarks**2 + 3 * _MOST_HESSIAN_BYTES
+    return 5 * 8 * n_landmarks**2 + 6 * _MOST_HESSIAN_BYTES
 
 
 def _between(short: tuple[float, float, float], long: tuple[float, float, float]) -> float:
@@ -79,9 +80,10 @@ class _Solver:
         self.landmarks = problem.rows.share(basis.landmarks)
         self.rows, self.work_since_hessian = problem.rows, 0.0
         self.curvature: Curvature | None = None
-        # As many rows as one pass pays for, if that is more than the least that works.
-        affordable = min(problem.n_rows * (self.n_columns + 16) / self.rank, _MOST_HESSIAN_BYTES / (4 * self.n_columns))
-        self.hessian_rows = max(_HESSIAN_ROWS * self.rank, 2048, affordable)
+        one_pass = problem.n_rows * (self.n_columns + 16) / self.rank  # the rows that cost as much in the Hessian
+        least, usual = (self.rank * rows for rows in _HESSIAN_ROWS)
+        self.most_hessian_rows = max(usual, _MOST_HESSIAN_BYTES / (4 * self.n_columns))
+        self.hessian_rows = min(max(2048, least, min(one_pass, usual), one_pass / 4), self.most_hessian_rows)
         self.state: LandmarkState = control.memory.recall(control.name) or self._first_state(start)
         self.log = Log("landmark", control, self.state.steps)
 
@@ -94,10 +96,13 @@ class _Solver:
         return LandmarkState(coordinates, np.zeros((0, self.rank)), np.array([sigma]), precision, tuple(stages[:-1]))
 
     def run(self) -> None:
-        while self.state.stages:
-            size = self.state.stages[0]
-            sample = self.problem.rows.map(Points.subsample, size, self.control.seed, Draw.STAGE)
-            self.rows = sample.keep(size * (4 * self.n_columns + 48))
+        # Each sample is drawn from the next larger one, so the source is read once for all of them.
+        samples = [self.problem.rows]
+        for size in reversed(self.state.stages):
+            sample = samples[-1].map(Points.subsample, size, self.control.seed, Draw.STAGE, size)
+            samples.append(sample.keep(size * (4 * self.n_columns + 48)))
+        for size in self.state.stages:
+            self.rows = samples.pop()
             self._approach(size)
             self.state = replace(self.state, stages=self.state.stages[1:])
         self.rows = self.problem.rows
@@ -117,8 +122,7 @@ class _Solver:
     def _converge(self) -> None:
         point = self._evaluate(self.state.coordinates)
         while True:
-            curvature = self._curvature_at(point)
-            inner_gap = curvature.gap(point.gradient)
+            inner_gap = (self.curvature or self._curvature_at(point)).gap(point.gradient)
             gap = inner_gap + point.sums.slack
             objective = point.sums.loss + 0.5 * float(point.coordinates @ point.coordinates)
             bound = max(self.state.bound, objective - gap)
@@ -130,7 +134,7 @@ class _Solver:
                 precision = DOUBLE if self.problem.precision(sigma, self.control.tol) == DOUBLE else state.precision
                 iterate = self._iterate(point.coordinates)
                 point = self._restart(past_betas=iterate.betas, sigmas=np.r_[state.sigmas, sigma], precision=precision)
-            elif moved := self._search(point, curvature.direction(point.gradient)):
+            elif moved := self._search(point, self._curvature_at(point).direction(point.gradient)):
                 point = moved
             elif state.precision == SINGLE or self.work_since_hessian > _MAX_TRIALS * self.problem.n_rows:
                 point = self._restart(precision=DOUBLE)
@@ -189,9 +193,7 @@ class _Solver:
         if self.curvature is not None:
             if self.work_since_hessian < (cost / 2 if self.state.sigmas[-1] else 3 * cost + 4 * n_rows):
                 return self.curvature
-            self.hessian_rows = min(
-                2 * self.hessian_rows, max(self.hessian_rows, _MOST_HESSIAN_BYTES / (4 * self.n_columns))
-            )
+            self.hessian_rows = min(2 * self.hessian_rows, self.most_hessian_rows)
         size = self.hessian_rows
         pairs = self.curvature.pairs if self.curvature and size < n_curved else []
         self.curvature, self.work_since_hessian = None, 0
