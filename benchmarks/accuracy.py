@@ -50,10 +50,11 @@ def compare(name: str, train: Rows, test: Rows) -> None:
         print(
             f"{name}: {default.tuning_}\n"
             f"  cut at exactly 1% and 5%, over the rival's {theirs} of the zero predictor's loss: "
-            f"on the same rows {_at_rates(whole, test) / theirs}, less the hold-out {_at_rates(default, test) / theirs}\n"
+            f"on the same rows {_at_rates(whole, test) / theirs}, "
+            f"less the hold-out {_at_rates(default, test) / theirs}\n"
             f"  certified at 5%: {result.positive_loss.value / result.zero_predictor_loss:.3f} "
-            f"at {result.false_positive_rate.value:.1%} ({result.verdict}); "
-            f"the rival {relative_loss(certified, test.y):.3f} at {np.mean(certified[test.y == 0] > 0):.1%}; zero 1.000\n"
+            f"at {result.false_positive_rate.value:.1%} ({result.verdict}); zero predictor 1; "
+            f"the rival {relative_loss(certified, test.y):.3f} at {np.mean(certified[test.y == 0] > 0):.1%}\n"
             f"  default fit {default_time:.1f} s: {default_time / rival_time:.2f}x the rival's time, "
             f"{default_time / chosen_time:.2f}x a fit at the chosen settings",
             flush=True,

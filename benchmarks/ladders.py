@@ -60,6 +60,7 @@ _PLANTED = {
         *_rungs(
             _SIZES, (60_000, 2_000, 9), (70_000, 4_000, 8), (100_000, 6_000, 8), width=0.85, ridge=0.03, **_FLOAT32
         ),
+        *_rungs(_SIZES, (100_000, 4_000, 10), degree=3, ridge=0.1, **_FLOAT32),
         *_rungs(_SIZES, (150_000, 8_000, 8), (200_000, 10_000, 8), degree=4, ridge=0.1, **_FLOAT32),
     ],
     "ASkotch+BLAS": _rungs("rows block iterations", (20_000, 500, 6), (40_000, 750, 6), **_RIDGE_PROBLEM, **_ASKOTCH),

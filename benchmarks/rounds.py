@@ -51,7 +51,10 @@ def measure_round(n_workers: int) -> tuple[float, float, float]:
     X, y = planted(n_workers * _ROWS_A_WORKER)
     with cluster(n_workers, memory_limit="2 GB") as client:
         batches = partition(as_table(X, y), 0, reused=False)
-        objective, strata = Objective(ReliableRegressor().check_parameters()), Strata(take_census(batches, None, 0).tally, 1)
+        objective, strata = (
+            Objective(ReliableRegressor().check_parameters()),
+            Strata(take_census(batches, None, 0).tally, 1),
+        )
         rows = batches.map(to_points, GivenSphere(X.shape[1]), objective, strata).keep(2 * X.nbytes)
         iterate = Iterate(Network(1).profile, np.ones((1, _LANDMARKS)), np.zeros(1), "float32")
         arguments = sum_partition, rows.share(X[:_LANDMARKS]), iterate
@@ -72,7 +75,9 @@ def main() -> None:
     print(f"Serial time a round = {1e3 * floor:.1f} ms + {1e3 * slope:.2f} ms a worker thread")
     for n_workers, (tasks, sent, serial) in zip(_WORKERS, results, strict=True):
         modelled = 1e3 * (floor + slope * n_workers)
-        print(f"{n_workers:3} workers: {tasks:.0f} tasks, {sent / 1e3:.0f} kB, {1e3 * serial:.0f} ms (model {modelled:.0f})")
+        print(
+            f"{n_workers:3} workers: {tasks:.0f} tasks, {sent / 1e3:.0f} kB, {1e3 * serial:.0f} ms (model {modelled:.0f})"
+        )
 
 
 if __name__ == "__main__":

@@ -167,7 +167,8 @@ def test_an_error_on_a_worker_prints_no_traceback(tmp_path, train):
     )
     assert result.returncode == 1
     assert [line for line in result.stderr.splitlines() if line.strip() and not line.startswith("Reading")] == [
-        "Error: The label 'y' is -1 in row 55; expected 0 or more. Set such labels to 0, or use KernelRegressor for labels of any sign."
+        "Error: The label 'y' is -1 in row 55; expected 0 or more. Set such labels to 0, "
+        "or use KernelRegressor for labels of any sign."
     ]
 
 

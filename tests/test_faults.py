@@ -160,7 +160,7 @@ def test_a_checkpoint_is_refused_for_other_data_or_settings(tmp_path):
 def test_a_checkpoint_cut_short_falls_back_to_the_one_before(tmp_path, steps_taken):
     with dask.config.set({"rrelu.checkpoint-interval": 0}):
         first = ReliableRegressor(checkpoint=tmp_path, **SOLVERS["dual"]).fit(X, Y)
-    older, newest = sorted(tmp_path.iterdir())
+    _, newest = sorted(tmp_path.iterdir())
     newest.write_bytes(newest.read_bytes()[:-100])
     steps_taken.clear()
     assert np.array_equal(

@@ -154,8 +154,6 @@ def test_bad_data_is_refused(train, spoil, message, lazy):
         {"kernel": "rbf"},
         {"loss": "l2"},
         {"solver": "sgd"},
-    ]
-    + [
         {"sphere": None},
         {"tol": -1},
         {"max_iter": 0},

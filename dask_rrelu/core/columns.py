@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from dask_rrelu.core.jit import compiled
+from dask_rrelu.core.jit import compiled, operand
 
 _KNOTS = 64
 _VALUE_LIMIT = 40  # standard deviations
 _TRIM = 0.001
+_RESOLUTION = 2.0**-14  # hides the rounding that a change of units brings, which tuning would amplify
 _BUMP_RANKS = ndtr(np.linspace(-2.2, 2.2, 8))
 
 
@@ -34,7 +35,7 @@ class Columns:
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """The (rows, columns) float32 table."""
         arrays = features, self.sources, self.starts, self.knots, self.values, self.missing
-        return _interpolate(*(np.require(array, requirements="CAW") for array in arrays))
+        return _interpolate(*map(operand, arrays))
 
 
 def fit_columns(sample: np.ndarray, had_nan: np.ndarray) -> Columns:
@@ -140,5 +141,6 @@ def _interpolate(
                 left, right = below[i], below[i] + np.uintp(1)
                 share = (min(max(inputs[i], low), high) - knots[left]) / (knots[right] - knots[left])
                 value = values[left] + share * (values[right] - values[left])
-                out[first + i, column] = missing[column] if np.isnan(inputs[i]) else value
+                value = missing[column] if np.isnan(inputs[i]) else value
+                out[first + i, column] = np.rint(value / _RESOLUTION) * _RESOLUTION
     return out

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_rrelu.core.hashing import scramble
-from dask_rrelu.core.jit import compiled
+from dask_rrelu.core.jit import compiled, operand
 from dask_rrelu.core.partitions import Batch
 
 
@@ -20,7 +20,7 @@ class Fingerprint(NamedTuple):
 
 
 def fingerprint(batch: Batch) -> Fingerprint:
-    content = scramble(_hash_rows(np.require(batch.features, requirements="CAW"), batch.labels.copy()), 0)
+    content = scramble(_hash_rows(operand(batch.features), operand(batch.labels)), 0)
     exact = content
     for keys in (batch.ids, batch.weights.view(np.uint64), batch.units):
         exact = scramble(exact ^ keys, 0)

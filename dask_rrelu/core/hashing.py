@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from dask_rrelu.core.jit import compiled
+from dask_rrelu.core.jit import compiled, operand
 
 
 class Draw(IntEnum):
@@ -35,7 +35,7 @@ def _mix(keys: np.ndarray, salt: np.uint64) -> np.ndarray:
 
 def scramble(keys: np.ndarray, *seed: int) -> np.ndarray:
     """A well-mixed 64-bit hash of each key."""
-    return _mix(np.require(keys, np.uint64, "CAW"), np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
+    return _mix(operand(keys, np.uint64), np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
 
 
 def uniform(keys: np.ndarray, *seed: int) -> np.ndarray:

@@ -84,7 +84,7 @@ def choose_split(census: Census, promise: Promise, seed: int) -> Split:
     usual = min(math.ceil(share * census.n_units), max(enough, 10 * units_needed(*promise)), most)
     # One large group can lower the effective number, so look for a count that really has the support.
     counts = np.flatnonzero(support >= units_needed(*promise)) + 1
-    return Split(float(census.draws[counts[min(np.searchsorted(counts, usual), len(counts) - 1)] - 1]), seed)
+    return Split(float(census.draws[counts[min(int(np.searchsorted(counts, usual)), len(counts) - 1)] - 1]), seed)
 
 
 def check_support(census: Census, promise: Promise, most: int, note: str = "") -> np.ndarray:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
+from numpy.typing import DTypeLike
 
 
 def compiled(*, reorder: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -19,3 +21,8 @@ def compiled(*, reorder: bool = False) -> Callable[[Callable[..., Any]], Callabl
             return numba.njit(**options)(function)
 
     return decorate
+
+
+def operand(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
+    """Arrays arrive strided, misaligned or read-only, and numba would compile anew for each kind."""
+    return np.require(array, dtype, ("C", "A", "W"))

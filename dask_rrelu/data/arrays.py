@@ -48,7 +48,7 @@ def as_array(value: Any) -> Array:
     if dask.is_dask_collection(value):
         return value.copy().compute_chunk_sizes() if np.isnan(value.shape).any() else value
     if isinstance(value, np.ma.MaskedArray):
-        return value.astype(float).filled(np.nan)
+        return np.ma.filled(value.astype(float), np.nan)
     if isinstance(value, pd.Series) and isinstance(value.dtype, pd.DatetimeTZDtype):
         value = value.dt.tz_localize(None)
     array = np.asarray(value)

@@ -127,8 +127,8 @@ class _Layout:
         chunked = [feature.chunksizes[dims[0]] for feature in lazy if dims[0] in feature.dims]
         self.lead_chunks = chunked[0] if chunked else "auto"
 
-    def column(self, value: Any, role: str) -> Array | None:
-        """One value a row."""
+    def column(self, value: Any, role: str) -> Array:
+        """One value a row, or None for None."""
         n_rows = int(np.prod(list(self.sizes.values())))
         if not isinstance(value, xr.DataArray):
             if value is not None and len(self.sizes) > 1:
@@ -175,7 +175,7 @@ class _Layout:
 def _as_number(feature: xr.DataArray) -> xr.DataArray:
     if feature.dtype.kind not in "biuf":
         raise InputError(
-            f"Feature {feature.name!r} has the type {feature.dtype}; expected real numbers. Convert it, or leave it out."
+            f"Feature {feature.name!r} has the type {feature.dtype}; expected real numbers. Convert or drop it."
         )
     return feature
 

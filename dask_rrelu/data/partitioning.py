@@ -27,12 +27,14 @@ _ROW_OVERHEAD = 40  # bytes of row number, label, weight and group
 def partition(table: Table, zero_below: float | None, *, reused: bool) -> Rows[Batch]:
     """Checked rows. If they are `reused`, and leave room for what is derived from them, they stay in memory."""
     executor = ambient_executor()
-    columns = [table.features, table.labels, table.weights, table.groups, table.segments]
+    columns: list[Array] = [table.features, table.labels, table.weights, table.groups, table.segments]
     lazy = [column for column in columns if dask.is_dask_collection(column)]
     nbytes = table.n_rows * (table.n_features * max(4, table.features.dtype.itemsize) + _ROW_OVERHEAD)
     edges = _edges(table.n_rows, nbytes, len(executor.places()))
     if not lazy and isinstance(executor, ThreadExecutor):
-        slices = [[None if column is None else column[a:b] for column in columns] for a, b in pairwise(edges)]
+        slices: list[list[Array]] = [
+            [None if column is None else column[a:b] for column in columns] for a, b in pairwise(edges)
+        ]
         batches = [
             _assemble(first, table.names, zero_below, *pieces) for first, pieces in zip(edges, slices, strict=False)
         ]

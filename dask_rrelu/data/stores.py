@@ -25,13 +25,18 @@ def open_data(path: str) -> xr.Dataset:
         raw = xr.open_dataset(location.url, engine="zarr", consolidated=False, decode_cf=False, cache=False)
     except (zarr.errors.BaseZarrError, KeyError, OSError, ValueError) as error:
         raise InputError(
-            f"{location} cannot be read as a Zarr group of arrays with named dimensions, such as xarray's to_zarr writes: {error}"
+            f"{location} cannot be read as a Zarr group of arrays with named dimensions, "
+            f"such as xarray's to_zarr writes: {error}"
         ) from error
     for name, values in raw.variables.items():
         if values.ndim and name not in raw.indexes:
             values.data = _lazily(values, f"{name!r} in {location}")
         # Plain Zarr's default fill value is 0, which xarray would read as "missing".
-        if np.ndim(fill := values.attrs.get("_FillValue")) == 0 and fill == 0 and "scale_factor" not in values.attrs:
+        if (
+            np.ndim(fill := values.attrs.get("_FillValue", np.nan)) == 0
+            and fill == 0
+            and "scale_factor" not in values.attrs
+        ):
             del values.attrs["_FillValue"]
     data = xr.decode_cf(raw, decode_timedelta=False)
     return data.assign({name: _with_exact_zeros(values) for name, values in data.data_vars.items()})

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError
 

@@ -94,7 +94,8 @@ class KernelMachine(RegressorMixin, BaseEstimator):
         """The parameters as a fit uses them. Raises InputError for a bad one."""
         if not (isinstance(self.kernel, Kernel) or _is_auto(self.kernel)):
             raise InputError(
-                f"kernel is {self.kernel!r}; expected 'auto', Multinomial(degree), Polynomial(coefficients) or Network(depth)."
+                f"kernel is {self.kernel!r}; expected 'auto', Multinomial(degree), "
+                "Polynomial(coefficients) or Network(depth)."
             )
         solver = check_choice("solver", self.solver, ("auto", "dual", "landmark"))
         if solver == "dual" and self.n_landmarks is not None:

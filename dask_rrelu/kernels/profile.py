@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 from numpy.typing import DTypeLike
 
+from dask_rrelu.core.jit import operand
 from dask_rrelu.core.terms import Terms
 from dask_rrelu.kernels import tiles
 
@@ -61,5 +62,4 @@ class Profile:
 
 
 def _as_operands(dtype: DTypeLike, *arrays: np.ndarray) -> list[np.ndarray]:
-    # Arrays arrive from the network misaligned or read-only, and numba compiles each kind anew.
-    return [np.require(array, dtype, "CAW") for array in arrays]
+    return [operand(array, dtype) for array in arrays]

@@ -16,6 +16,8 @@ from numba.extending import intrinsic
 HEIGHT = 6  # with two AVX2 registers a row, 12 of the 16 registers hold sums
 PANEL_BYTES = 64
 
+_intrinsic: Callable[..., Callable[..., None]] = intrinsic  # callers leave out the first argument
+
 
 class _Emitter:
     """Writes the instructions of one micro-tile."""
@@ -97,10 +99,10 @@ class _Emitter:
         return self.fold(degree, [self.broadcast(coefficients.data, degree)] * HEIGHT, horner)
 
 
-@intrinsic
-def store_tile(  # type: ignore[no-untyped-def]
-    typing, points, first, panels, panel, coefficients, pole, out, out_row
-):
+@_intrinsic
+def store_tile(
+    typing: Any, points: Any, first: Any, panels: Any, panel: Any, coefficients: Any, pole: Any, out: Any, out_row: Any
+) -> Any:
     """out[out_row + r, panel's columns] = k(points[first + r], the panel's points)."""
 
     def generate(*call: Any) -> None:
@@ -112,10 +114,10 @@ def store_tile(  # type: ignore[no-untyped-def]
     return types.void(points, types.intp, panels, types.intp, coefficients, points.dtype, out, types.intp), generate
 
 
-@intrinsic
-def add_tile(  # type: ignore[no-untyped-def]
-    typing, points, first, panels, panel, coefficients, pole, weights, sums
-):
+@_intrinsic
+def add_tile(
+    typing: Any, points: Any, first: Any, panels: Any, panel: Any, coefficients: Any, pole: Any, weights: Any, sums: Any
+) -> Any:
     """sums[panel's columns] += sum_r weights[first + r] * k(points[first + r], the panel's points), in float64."""
 
     def generate(*call: Any) -> None:

@@ -10,7 +10,7 @@ from dask_rrelu.core.errors import InputError
 from dask_rrelu.core.jit import compiled
 from dask_rrelu.kernels.profile import Profile
 
-TYPICAL_NORM = float(__import__("os").environ.get("K_T", 1.5))  # of a row, before the constant 1 is appended
+TYPICAL_NORM = 1.25  # of a row, before the constant 1 is appended
 _BALL_SLACK = 1e-4  # for rows that were normalised in low precision
 _LINEAR = Profile(np.array([0.0, 1.0]))
 _STRIP_ROWS = 4096

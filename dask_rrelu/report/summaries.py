@@ -7,7 +7,7 @@ from dask_rrelu.core.records import Certificate, Convergence, Evaluation, Interv
 _VERDICTS = {
     "consistent": "This data is consistent with the certified rate.",
     "inconclusive": "This data neither confirms nor contradicts the certified rate.",
-    "violated": "This data VIOLATES the certified rate, so it differs from the held-out data. Calibrate on rows like these.",
+    "violated": "This data VIOLATES the certified rate, so it is unlike the held-out data. Calibrate on such rows.",
 }
 
 
@@ -41,7 +41,7 @@ def describe_certificate(certificate: Certificate, group_name: str | None = None
     basis = f"{certificate.n_zeros:,} held-out zero rows"
     rule = f"Scores up to {certificate.threshold:.4g} are predicted as 0."
     if certificate.confidence is None:
-        return f"The false-positive rate is estimated at {_percent(certificate.fpr)} from {basis}, with no guarantee. {rule}"
+        return f"The false-positive rate is about {_percent(certificate.fpr)} ({basis}; no guarantee). {rule}"
     kind = (
         "exact for independent rows"
         if certificate.exact

@@ -22,6 +22,7 @@ from dask_rrelu.solvers.problem import DOUBLE, SINGLE, Control, Log, Problem, So
 
 FIRST_BLOCK, LARGEST_BLOCK = 768, 6144
 _ONE_BLOCK = 1200  # up to here, a single Newton solve beats epochs
+_SLOW = 0.7  # an epoch that gains this much of the one before is far from the end
 _JITTER = {SINGLE: 2e-6, DOUBLE: 1e-13}  # keeps Cholesky alive; it is centred on the iterate, so it adds no bias
 
 
@@ -36,7 +37,7 @@ class DualState:
     precision: str
     block: int
     position: int = 0  # in this epoch's order
-    last_gap: float = np.inf
+    last_gain: float = np.inf  # of the dual, in the last epoch
     steps: tuple[Step, ...] = ()
 
 
@@ -86,7 +87,7 @@ class _Solver:
             began = self.state
             averaged = self._epoch()
             state = self.state
-            # The last iterate bounds the optimum from below. The epoch's average is less noisy, and often bounds it better from above.
+            # The last iterate gives the lower bound. The epoch's average is less noisy, and often the better model.
             duals, scores = min([(state.duals, state.scores), averaged], key=lambda pair: _primal(self.terms, *pair))
             objective, bound = _primal(self.terms, duals, scores), _dual(self.terms, state.duals, state.scores)
             drifted = False
@@ -114,13 +115,14 @@ class _Solver:
         state = replace(self.state, position=0, steps=self.log.steps)
         terms = self.terms.anchored(state.anchors, state.sigma)
         reached = _dual(terms, state.duals, state.scores)
+        gain = reached - _dual(terms, began.duals, began.scores)
         inner_gap = min(_primal(terms, state.duals, state.scores), _primal(terms, *averaged)) - reached
         if sigma := next_sigma(state.sigma, inner_gap, gap):
-            state = replace(state, anchors=state.duals, sigma=sigma, last_gap=np.inf)
+            state = replace(state, anchors=state.duals, sigma=sigma, last_gain=np.inf)
         else:
-            slow = inner_gap > 0.8 * state.last_gap and len(state.steps) > 2
-            state = replace(state, last_gap=inner_gap, block=min(state.block * (1 + slow), LARGEST_BLOCK))
-        stalled = reached <= _dual(terms, began.duals, began.scores) and not began.position
+            slow = gain > _SLOW * state.last_gain and len(state.steps) > 3
+            state = replace(state, last_gain=gain, block=min(state.block * (1 + slow), LARGEST_BLOCK))
+        stalled = gain <= 0 and not began.position
         if state.precision == SINGLE and (
             drifted or stalled or self.terms.anchored(0, state.sigma).softness.min() < 1e-4
         ):

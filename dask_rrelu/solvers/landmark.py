@@ -184,7 +184,7 @@ class _Solver:
         return _Point(coordinates, value, coordinates - self.basis.whiten(sums.pull), sums)
 
     def _curvature_at(self, point: _Point) -> Curvature:
-        """The Hessian is sampled anew, from twice the rows, once the passes since the last have cost more than it does."""
+        """The Hessian is sampled anew, from twice the rows, once the passes since the last have outcost it."""
         sums, n_rows, row_cost = point.sums, self.problem.n_rows, self.n_columns + 16
         n_curved = max(1.0, sums.n_curved * n_rows / max(1, sums.n_rows))
         # In units of one row's part in a pass.

@@ -41,7 +41,8 @@ def read_model(location: Location, types: Iterable[type]) -> dict[str, Any]:
         raise InputError(f"The model at {location} was never written to the end. Fit or save it again.")
     if isinstance(mark.get("format"), int) and mark["format"] > FORMAT:
         raise InputError(
-            f"The model at {location} has format {mark['format']}, and this release reads up to {FORMAT}. Upgrade dask-rrelu."
+            f"The model at {location} has format {mark['format']}, and this release reads up to {FORMAT}. "
+            "Upgrade dask-rrelu."
         )
     damaged = f"The model at {location} is damaged: {{}}. Restore it from a copy, or fit it again."
     try:

@@ -1,14 +1,12 @@
 """Learning the map to the sphere: the linear map W, and finer encodings of the features that matter.
 
 W is a power of the average outer product of a fit's gradients, as in the recursive feature machines of
-Radhakrishnan, Beaglehole, Pandit and Belkin. Each round is kept only if the validation rows prefer it.
+Radhakrishnan, Beaglehole, Pandit and Belkin. A step is dropped if the validation rows clearly dislike it.
 """
 
-import os
 from dataclasses import replace
 
 import numpy as np
-import scipy.linalg
 
 from dask_rrelu.core.columns import Columns, fit_columns, with_bumps
 from dask_rrelu.core.records import Trial
@@ -17,19 +15,14 @@ from dask_rrelu.tuning.fits import Fit, Sample
 from dask_rrelu.tuning.gradients import column_gradients, feature_importances
 from dask_rrelu.tuning.plan import Plan
 
-
-def K(name, default):
-    return type(default)(os.environ.get("K_" + name, default))
-
-
-_POWER = K("POWER", 0.3)
-_SHRINK = K("SHRINK", 0.0)
-_KEPT_VARIANCE, _MOST_DIRECTIONS = K("KEEP", 0.999), K("KMAX", 64)
-_ROUNDS, _BUMP_ROUNDS = K("ROUNDS", 6), K("BROUNDS", 2)
-_BUMPED_FEATURES = K("BF", 24)
+MOST_DIRECTIONS = 64
+_POWER, _KEPT_VARIANCE = 0.3, 0.999
+_ROWS_A_COLUMN = 20  # with this few, the outer product's cross terms are mostly noise
+_ROUNDS, _ROUND_GAIN = 6, 0.01
+_COLUMN_COST = 1e-4  # the share of the loss that one dimension less, and so a faster model, is worth
+_BUMPED_FEATURES, _BUMP_ROUNDS = 24, 2
 _GRADIENT_ROWS, _COLUMN_ROWS = 3000, 30_000
-PILOT_LANDMARKS = K("PM", 512)
-_PILOT_VALUES = K("PV", 8_000_000)  # rows times columns
+_PILOT_LANDMARKS, _PILOT_VALUES = 512, 8_000_000  # values are rows times columns
 
 
 def first_sphere(features: np.ndarray, had_nan: np.ndarray) -> SphereMap:
@@ -38,75 +31,82 @@ def first_sphere(features: np.ndarray, had_nan: np.ndarray) -> SphereMap:
     return _at_typical_norm(columns, np.ones(len(columns.sources)), had_nan, features)
 
 
-def learn_map(sample: Sample, plan: Plan, tune_ridge: bool, trials: list[Trial]) -> Fit:
-    """The best pilot fit, whose plan holds the map."""
-
+def learn_map(sample: Sample, plan: Plan, tune_ridge: bool, trials: list[Trial]) -> Plan:
     def attempt(plan: Plan, stage: str, walk: bool = False) -> Fit:
         bench = sample.head(max(5000, _PILOT_VALUES // plan.sphere.n_columns)).bench(plan.sphere, trials, stage)
-        fit = bench.fit(plan, min(PILOT_LANDMARKS, max(64, bench.pool.n_rows // 4)))
+        fit = bench.fit(plan, bench.affordable(_PILOT_LANDMARKS))
         return bench.walk_ridge(fit) if walk else fit
 
-    features = sample.batch.features[:_GRADIENT_ROWS]
+    def preferred(old: Fit, new: Fit) -> Fit:
+        saved = old.plan.sphere.n_columns - new.plan.sphere.n_columns
+        return old if old.beats(new, 2 * sample.validation.noise + _COLUMN_COST * max(0, saved)) else new
+
+    if plan.sphere.n_columns < 2:  # every feature is constant
+        return plan
     best = fit = attempt(plan, "columns")
-    if plan.sphere.n_columns < 2:
-        return best
     for number in range(_ROUNDS):
-        last, fit = fit, attempt(_turned(fit, features), "directions", walk=tune_ridge and number == 0)
-        best = fit if fit.beats(best, 0) else best
-        if number and not fit.beats(last, 0.01):
+        last, fit = fit, attempt(_turned(fit, sample), "directions", walk=tune_ridge and not number)
+        best = preferred(best, fit)
+        if number and not fit.beats(last, _ROUND_GAIN):
             break
-    if (bumped := _bumped(best, features)) is None:
-        return best
+    if (bumped := _bumped(best, sample)) is None:
+        return best.plan
     fit = attempt(bumped, "encodings")
     for _ in range(_BUMP_ROUNDS):
-        fit = attempt(_turned(fit, features), "encodings")
-        if not fit.beats(best, 0):
-            break
-        best = fit
-    return best
+        fit = attempt(_turned(fit, sample), "encodings")
+    return preferred(best, fit).plan
 
 
-def _turned(fit: Fit, features: np.ndarray) -> Plan:
+def _turned(fit: Fit, sample: Sample) -> Plan:
     """The plan with W taken from this fit's gradients, less the directions along which rows hardly differ."""
-    sphere = fit.plan.sphere
+    sphere, features = fit.plan.sphere, sample.batch.features[:_GRADIENT_ROWS]
     assert isinstance(sphere, SphereMap)
     columns, gradients = column_gradients(sphere, fit.expansion, features)
-    if gradients.shape[1] > 1000:
-        gradients = gradients[:1000]
-        values, vectors = np.linalg.eigh(gradients @ gradients.T)
-        vectors = gradients.T @ vectors / np.sqrt(values.clip(min=1e-300))
-    else:
-        outer = gradients.T @ gradients
-        values, vectors = np.linalg.eigh((1 - _SHRINK) * outer + _SHRINK * np.diag(outer.diagonal()))
-    if values[-1] <= 0:
+    shrinkage = min(0.5, _ROWS_A_COLUMN * columns.shape[1] / len(sample.batch.ids))
+    values, vectors = _leading_axes(gradients, shrinkage, sample.seed)
+    if values.max() <= 0:
         return fit.plan
-    used = values > 1e-10 * values[-1]
-    directions = (vectors[:, used] * (values[used] / values[-1]) ** _POWER).T
+    directions = (vectors * (values.clip(min=0) / values.max()) ** _POWER).T
     variances = (columns @ directions.T).var(0)
     order = np.argsort(-variances)
-    count = np.searchsorted(np.cumsum(variances[order]), _KEPT_VARIANCE * variances.sum()) + 1
-    turned = _at_typical_norm(
-        sphere.columns, directions[order[: min(count, _MOST_DIRECTIONS)]], sphere.allows_nan, features
+    count = min(
+        int(np.searchsorted(np.cumsum(variances[order]), _KEPT_VARIANCE * variances.sum())) + 1, MOST_DIRECTIONS
     )
-    return replace(fit.plan, sphere=turned)
+    return replace(
+        fit.plan, sphere=_at_typical_norm(sphere.columns, directions[order[:count]], sphere.allows_nan, features)
+    )
 
 
-def _bumped(fit: Fit, features: np.ndarray) -> Plan | None:
-    """The plan with local bumps for its most important features, each as a direction of its own."""
-    sphere = fit.plan.sphere
+def _leading_axes(gradients: np.ndarray, shrinkage: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The leading eigenpairs of G'G, shrunk towards its diagonal. Subspace iteration never forms that matrix."""
+    diagonal, size = np.square(gradients).sum(0)[:, None], gradients.shape[1]
+
+    def times(vectors: np.ndarray) -> np.ndarray:
+        return (1 - shrinkage) * gradients.T @ (gradients @ vectors) + shrinkage * diagonal * vectors
+
+    space = (
+        np.eye(size)
+        if size <= 4 * MOST_DIRECTIONS
+        else np.random.default_rng(seed).standard_normal((size, 2 * MOST_DIRECTIONS))
+    )
+    for _ in range(0 if size <= 4 * MOST_DIRECTIONS else 4):
+        space = np.linalg.qr(times(space)).Q
+    values, rotation = np.linalg.eigh(space.T @ times(space))
+    return values, space @ rotation
+
+
+def _bumped(fit: Fit, sample: Sample) -> Plan | None:
+    """A fresh start without W, with bumps for the most important features, and each column scaled by importance."""
+    sphere, features = fit.plan.sphere, sample.batch.features[:_GRADIENT_ROWS]
     assert isinstance(sphere, SphereMap)
     importances = feature_importances(sphere, fit.expansion, features)
-    columns = with_bumps(sphere.columns, features, np.argsort(-importances), _BUMPED_FEATURES)
-    n_old = len(sphere.columns.sources)
-    if len(columns.sources) == n_old:
+    if np.sort(importances)[-_BUMPED_FEATURES:].sum() < 0.5:  # as in an embedding, no feature stands out
         return None
-    sizes = importances[columns.sources[n_old:]] ** K("BP", 0.15)
-    sizes *= K("BS", 0.5) * TYPICAL_NORM / (np.sqrt(np.sum((columns(features)[:, n_old:] * sizes).var(0))) or 1)
-    if sphere.directions.ndim == 1:
-        directions = np.r_[sphere.directions, sizes]
-    else:
-        directions = scipy.linalg.block_diag(sphere.directions, np.diag(sizes))
-    return replace(fit.plan, sphere=_at_typical_norm(columns, directions, sphere.allows_nan, features))
+    columns = with_bumps(sphere.columns, features, np.argsort(-importances), _BUMPED_FEATURES)
+    if len(columns.sources) == len(sphere.columns.sources):
+        return None
+    sizes = importances[columns.sources] ** (_POWER / 2)
+    return replace(fit.plan, sphere=_at_typical_norm(columns, sizes, sphere.allows_nan, features))
 
 
 def _at_typical_norm(

@@ -21,7 +21,6 @@ from dask_rrelu.tuning.survey import Strata
 from dask_rrelu.tuning.validation import Validation
 
 RIDGE_STEP = 4
-WORTH_IT = 0.002  # a smaller gain in validation loss does not justify a less regular model
 _MOST_RIDGE_STEPS = 6
 _TRIAL_TOL, _TRIAL_STEPS = 0.05, 12
 
@@ -48,7 +47,7 @@ class Fit:
     outputs: np.ndarray  # on the validation rows
     loss: float
 
-    def beats(self, other: "Fit", margin: float = WORTH_IT) -> bool:
+    def beats(self, other: "Fit", margin: float) -> bool:
         return self.loss < (1 - margin) * other.loss
 
 
@@ -62,7 +61,12 @@ class Bench:
         self._control = replace(
             control, tol=_TRIAL_TOL, max_iter=_TRIAL_STEPS, min_iter=3
         )  # a warm start must not pass for a fit
+        self._noise = validation.noise
         self._lifted: Lifted = sphere(validation.batch.features, validation.batch.ids)
+
+    def affordable(self, size: int) -> int:
+        """At most `size` landmarks, and few enough that they still summarise the rows."""
+        return min(size, max(64, self.pool.n_rows // 4))
 
     def fit(self, plan: Plan, size: int, earlier: Fit | None = None) -> Fit:
         """On `size` landmarks, which include those of an `earlier` fit with the same kernel."""
@@ -72,17 +76,15 @@ class Bench:
         return self._solve(plan, choose_basis(problem, size, start, self._control, kept), start)
 
     def walk_ridge(self, fit: Fit) -> Fit:
-        """Step the ridge up while that costs nothing, or else down while that pays."""
+        """Step the ridge down while that pays, or else up while that does."""
         first = fit
-        for factor, margin in ((1 / RIDGE_STEP, WORTH_IT), (RIDGE_STEP, 0.0)):
+        for factor in (1 / RIDGE_STEP, RIDGE_STEP):
             for _ in range(_MOST_RIDGE_STEPS):
                 trial = self._solve(replace(fit.plan, ridge=fit.plan.ridge * factor), fit.basis, fit.expansion)
-                if not trial.beats(fit, margin):
-                    if factor < 1 and trial.beats(fit, 0):
-                        return fit  # downhill, if too gently, so a larger ridge will not help
+                if not trial.beats(fit, self._noise):
                     break
                 fit = trial
-            if fit is not first:
+            if fit is not first or trial.beats(fit, 0):  # the other way is uphill
                 break
         return fit
 

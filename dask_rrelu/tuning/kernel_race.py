@@ -34,6 +34,6 @@ def _run(plan: Plan, sample: Sample, size: int, tune_ridge: bool) -> tuple[float
     trials: list[Trial] = []
     with serial_blas():
         bench = sample.bench(plan.sphere, trials, "kernel")
-        fit = bench.fit(plan, min(size, max(64, bench.pool.n_rows // 4)))
+        fit = bench.fit(plan, bench.affordable(size))
         fit = bench.walk_ridge(fit) if tune_ridge else fit
     return fit.loss, fit.plan, trials

@@ -1,5 +1,6 @@
 """From training rows to a predictor: make every open choice on validation rows, then solve on all rows."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from dask_rrelu.core.link import Link
 from dask_rrelu.core.partitions import Batch, select
 from dask_rrelu.core.protocol import Rows
 from dask_rrelu.core.records import Convergence, Trial, Tuning
+from dask_rrelu.kernels.expansion import Expansion
 from dask_rrelu.kernels.predictor import Predictor
 from dask_rrelu.kernels.sphere import GivenSphere, Sphere
 from dask_rrelu.solvers.basis import build_basis
@@ -19,7 +21,7 @@ from dask_rrelu.solvers.dual import dual_memory, solve_dual
 from dask_rrelu.solvers.landmark import landmark_memory, solve_landmark
 from dask_rrelu.solvers.problem import Control, Problem, Solution, resumable
 from dask_rrelu.solvers.sampling import choose_basis, pilot
-from dask_rrelu.tuning.directions import first_sphere, learn_map
+from dask_rrelu.tuning.directions import MOST_DIRECTIONS, first_sphere, learn_map
 from dask_rrelu.tuning.fits import Bench, Fit, Pool, Sample
 from dask_rrelu.tuning.gradients import feature_importances
 from dask_rrelu.tuning.kernel_race import USUAL_KERNEL, race_kernels
@@ -29,9 +31,11 @@ from dask_rrelu.tuning.survey import Strata, Survey
 from dask_rrelu.tuning.validation import Validation
 
 DUAL_ROWS = 20_000  # up to here, solver="auto" takes the exact kernel
-_FIRST_LANDMARKS, _MOST_LANDMARKS, _USUAL_LANDMARKS = 512, 8192, 2048
-_DOUBLING_GAIN = 0.005 / 1024  # a landmark: the more there are, the more the next doubling costs
-_IMPORTANCE_ROWS = 1000
+_FIRST_LANDMARKS, _MOST_LANDMARKS, _USUAL_LANDMARKS = 1024, 8192, 2048
+_LOW_RANK = 512
+_DOUBLING_GAIN = 0.008 / 1024  # a landmark: the more there are, the more the next doubling costs
+_IMPORTANCE_ROWS, _LINK_ROWS = 1000, 50_000
+_ROWS_A_CENTRE = 16
 
 
 class Learned(NamedTuple):
@@ -44,7 +48,7 @@ class Learned(NamedTuple):
 def check_memory(settings: Settings, n_rows: int, n_features: int) -> None:
     """Refuse, before any row is read, a solver that this process has no room for."""
     if settings.solver == "dual":
-        needed = dual_memory(n_rows, n_features + 1 if settings.given_sphere else min(2 * n_features, 64) + 1)
+        needed = dual_memory(n_rows, n_features + 1 if settings.given_sphere else MOST_DIRECTIONS + 1)
         check_client_memory(
             needed, f"the dual solver on {n_rows:,} rows", "solver='landmark' holds nothing for each row."
         )
@@ -80,7 +84,7 @@ class _Learner:
         self.trials: list[Trial] = []
         self.objective = Objective.for_labels(settings, survey.sample.labels)
         aside, counts = survey.split.takes(survey.sample), 1 / survey.probability
-        weighted = survey.sample._replace(
+        self.weighted = weighted = survey.sample._replace(
             weights=survey.sample.weights * counts / counts[~aside if not aside.all() else aside].mean()
         )
         validation = Validation(select(weighted, aside), counts[aside], self.objective)
@@ -96,9 +100,13 @@ class _Learner:
             tuned = self._tune_on_cluster(plan)
             plan, link = tuned.plan, self.sample.validation.link(tuned.outputs)
         self.control.observer.phase("Solving")
-        solution = resumable(self.control, lambda: self._solve(plan, tuned, self.control))
+        # A warm start may meet the tolerance before the validation rows have had their say.
+        control = replace(self.control, min_iter=min(3, self.control.max_iter)) if tuned else self.control
+        solution = resumable(control, lambda: self._solve(plan, tuned, control))
         self.control.memory.remember(self.control.name, solution, now=True)
         reliable, expansion = self.settings.reliable, solution.expansion
+        if tuned and not self.settings.given_sphere and self.survey.n_rows >= _ROWS_A_CENTRE * len(expansion.centres):
+            link = self._link_in_sample(plan, expansion)
         clip = (0.0, self.survey.largest_label) if reliable else self.settings.clip
         link = link.in_units(self.objective.scale, self.objective.offset)
         n_landmarks = len(expansion.centres) if solution.convergence.solver == "landmark" else None
@@ -108,6 +116,12 @@ class _Learner:
             Tuning(plan.kernel, plan.ridge, n_landmarks, plan.sphere.n_columns, tuple(self.trials)),
             feature_importances(plan.sphere, expansion, self.survey.sample.features[:_IMPORTANCE_ROWS]),
         )
+
+    def _link_in_sample(self, plan: Plan, expansion: Expansion) -> Link:
+        """With many rows a centre, scores on training rows are honest, and they cover five times the groups."""
+        rows = select(self.weighted, np.flatnonzero(self.weighted.labels)[:_LINK_ROWS])
+        points, radius = plan.sphere(rows.features, rows.ids)
+        return Validation(rows, rows.weights, self.objective).link(radius * expansion(points))
 
     def _plan(self) -> Plan:
         """The map and the kernel, from the sample."""
@@ -125,7 +139,7 @@ class _Learner:
         )
         if self.validates and not settings.given_sphere:
             self.control.observer.phase("Learning the map")
-            plan = learn_map(self.sample, plan, settings.ridge is None, self.trials).plan
+            plan = learn_map(self.sample, plan, settings.ridge is None, self.trials)
         if self.validates and settings.kernel is None:
             self.control.observer.phase("Choosing the kernel")
             plan = race_kernels(self.training, self.sample, plan, settings.ridge is None, self.trials)
@@ -140,7 +154,7 @@ class _Learner:
             rows, n_rows, select(self.survey.sample, ~self.survey.split.takes(self.survey.sample)), plan.sphere
         )
         bench = Bench(pool, plan.sphere, self.sample.validation, self.control, self.trials, "all rows")
-        size = self.settings.n_landmarks or _FIRST_LANDMARKS * (1 + self.exact)
+        size = self.settings.n_landmarks or _FIRST_LANDMARKS
         fit = bench.fit(plan, min(size, n_rows))
         if self.settings.ridge is None:
             fit = bench.walk_ridge(fit)
@@ -148,7 +162,7 @@ class _Learner:
             size *= 2
             smaller, fit = fit, bench.fit(fit.plan, size, fit)
             if not fit.beats(smaller, _DOUBLING_GAIN * size):
-                return min(smaller, fit, key=lambda candidate: candidate.loss)
+                return smaller if smaller.beats(fit, 2 * self.sample.validation.noise) else fit
         return fit
 
     def _solve(self, plan: Plan, tuned: Fit | None, control: Control) -> Solution:
@@ -177,9 +191,7 @@ class _Learner:
 
 def _has_low_rank(problem: Problem, control: Control) -> bool:
     """Whether a few landmarks span the kernel. They then solve the same problem, and give a far smaller model."""
-    if problem.n_rows <= 4 * _FIRST_LANDMARKS:
+    if problem.n_rows <= 4 * _LOW_RANK:
         return False
     precision = problem.precision(problem.first_sigma(), control.tol)
-    return build_basis(
-        problem, problem.sample.points[:_FIRST_LANDMARKS], _FIRST_LANDMARKS, precision, control.seed
-    ).spans
+    return build_basis(problem, problem.sample.points[:_LOW_RANK], _LOW_RANK, precision, control.seed).spans

@@ -39,7 +39,10 @@ class Objective(NamedTuple):
         return cls(settings, float(sizes.max() * np.sqrt(np.mean((sizes / sizes.max()) ** 2))), offset)
 
     def scaled(self, labels: np.ndarray) -> np.ndarray:
-        return (labels - self.offset) / self.scale
+        if self.settings.given_sphere:
+            return labels
+        # Rounded, they are the same numbers in any units.
+        return ((labels - self.offset) / self.scale).astype(np.float32).astype(float)
 
     def terms(self, labels: np.ndarray, weights: np.ndarray) -> Terms:
         """At ridge 1."""

@@ -9,7 +9,7 @@ from dask_rrelu.core.partitions import Batch
 from dask_rrelu.losses import Squared
 from dask_rrelu.tuning.plan import Objective
 
-_FEWEST_ROWS = 30  # with a label other than 0
+_FEWEST_ROWS = 8  # with a label other than 0
 _USUAL_RATE = 0.05  # when no rate is asked for
 _FEWEST_FALSE_POSITIVES = 20  # a threshold set by fewer is mostly noise
 
@@ -20,11 +20,15 @@ class Validation(NamedTuple):
     objective: Objective
 
     def is_enough(self, rest: Batch) -> bool:
-        informative = [
-            np.count_nonzero(rows.labels) if self.objective.settings.reliable else len(rows.ids)
-            for rows in (self.batch, rest)
-        ]
-        return min(informative) >= _FEWEST_ROWS
+        return min(self._informative(self.batch), self._informative(rest)) >= _FEWEST_ROWS
+
+    @property
+    def noise(self) -> float:
+        """The share of the loss by which two fits of equal worth often differ."""
+        return max(0.002, 0.3 / np.sqrt(self._informative(self.batch)))
+
+    def _informative(self, batch: Batch) -> int:
+        return int(np.count_nonzero(batch.labels)) if self.objective.settings.reliable else len(batch.ids)
 
     def link(self, outputs: np.ndarray) -> Link:
         """From outputs to scaled labels. Only under squared loss is the best amount a positive row's mean."""
