@@ -72,12 +72,10 @@ def main() -> None:
     with forkserver():
         results = np.array([measure_round(n_workers) for n_workers in _WORKERS])
     slope, floor = np.polyfit(_WORKERS, results[:, 2], 1)
-    print(f"Serial time a round = {1e3 * floor:.1f} ms + {1e3 * slope:.2f} ms a worker thread")
+    print(f"Serial time a round = {1e3 * floor:.1f} ms + {1e3 * slope:.2f} ms a worker thread (in brackets)")
     for n_workers, (tasks, sent, serial) in zip(_WORKERS, results, strict=True):
         modelled = 1e3 * (floor + slope * n_workers)
-        print(
-            f"{n_workers:3} workers: {tasks:.0f} tasks, {sent / 1e3:.0f} kB, {1e3 * serial:.0f} ms (model {modelled:.0f})"
-        )
+        print(f"{n_workers:3} workers: {tasks:.0f} tasks, {sent / 1e3:.0f} kB, {1e3 * serial:.0f} ms ({modelled:.0f})")
 
 
 if __name__ == "__main__":

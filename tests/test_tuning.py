@@ -154,7 +154,7 @@ def test_importances_name_the_features_that_matter():
 
 
 def test_quantile_loss_keeps_its_meaning():
-    model = KernelRegressor(loss=Quantile(0.8), random_state=0).fit(X[:2000], Y[:2000] + X[:2000, 4])
+    model = KernelRegressor(loss=Quantile(0.8), n_landmarks=200, random_state=0).fit(X, Y + X[:, 4])
     assert np.mean(Y_NEW + X_NEW[:, 4] <= model.predict(X_NEW)) == pytest.approx(0.8, abs=0.04)
 
 

@@ -12,6 +12,7 @@ from dask_rrelu.tuning.plan import Objective
 _FEWEST_ROWS = 8  # with a label other than 0
 _USUAL_RATE = 0.05  # when no rate is asked for
 _FEWEST_FALSE_POSITIVES = 20  # a threshold set by fewer is mostly noise
+_SPREAD = np.linspace(-4, 4, 9)  # standard errors of the rate
 
 
 class Validation(NamedTuple):
@@ -41,15 +42,19 @@ class Validation(NamedTuple):
     def loss(self, outputs: np.ndarray) -> float:
         """The loss over the zero predictor's: on positive rows at the rate, or for the agnostic learner on all rows."""
         predictions, terms = self.link(outputs)(outputs), self.objective.terms(self.batch.labels, self.batch.weights)
-        if self.objective.settings.reliable:
-            zero = self.batch.labels == 0
-            predictions = np.where(
-                zero | (outputs <= self._threshold(outputs[zero], self.counts[zero])), 0, predictions
-            )
-        return terms.loss(predictions) / (terms.loss(np.zeros(len(outputs))) or 1)
+        zero_loss = terms.loss(np.zeros(len(outputs))) or 1
+        if not self.objective.settings.reliable:
+            return terms.loss(predictions) / zero_loss
+        zero = self.batch.labels == 0
+        cuts = self._thresholds(outputs[zero], self.counts[zero])
+        return (
+            float(np.mean([terms.loss(np.where(zero | (outputs <= cut), 0, predictions)) for cut in cuts])) / zero_loss
+        )
 
-    def _threshold(self, zero_outputs: np.ndarray, counts: np.ndarray) -> float:
+    def _thresholds(self, zero_outputs: np.ndarray, counts: np.ndarray) -> np.ndarray:
         if not len(counts):
-            return 0.0
+            return np.zeros(1)
         rate = max(self.objective.settings.fpr or _USUAL_RATE, min(_USUAL_RATE, _FEWEST_FALSE_POSITIVES / len(counts)))
-        return max(0.0, float(np.quantile(zero_outputs, 1 - rate, weights=counts, method="inverted_cdf")))
+        # The fewer zero rows set the threshold, the more it is luck. Averaging over its likely range removes most.
+        rates = (rate * np.exp(_SPREAD / np.sqrt(rate * len(counts)))).clip(max=1)
+        return np.quantile(zero_outputs, 1 - rates, weights=counts, method="inverted_cdf").clip(min=0)
