@@ -40,7 +40,7 @@ def _rungs(names: str, *values: tuple, **shared: Any) -> list[dict[str, Any]]:
 _SIZES = "rows centres iterations"
 _FLOAT32 = {"pc_epsilon_32": 1e-6}
 _ASKOTCH = {"rank": None, "mu": 0.01, "blas": True}
-_TABLE_SIZES = (30_000, 256), (100_000, 512), (None, 512), (None, 1_024), (None, 2_048)
+_TABLE_SIZES = (30_000, 256), (100_000, 512), (None, 1_024), (None, 1_536), (None, 2_048), (None, 4_096)
 _RIDGE_PROBLEM = {"degree": 4, "ridge": 0.1}
 
 _PLANTED = {
@@ -68,7 +68,7 @@ _PLANTED = {
     "Nystroem": _rungs("rows centres", (30_000, 2_000), width=1.0, ridge=0.03),
 }
 _FLIGHTS = {
-    OURS: _rungs("rows centres", *_TABLE_SIZES, depth=1, ridge=0.03, tol=0.03),
+    OURS: _rungs("rows centres", *_TABLE_SIZES, depth=1, ridge=0.03, tol=0.2),
     "Falkon": [
         *_rungs(_SIZES, (30_000, 500, 8), (130_000, 1_000, 10), width=0.7, ridge=1.0, **_FLOAT32),
         *_rungs(
@@ -87,7 +87,7 @@ _FLIGHTS = {
 }
 _IBERIA = {
     # Not tuned: degree 16 is the nearest to the width that won for Falkon, and the ridge is Falkon's.
-    OURS: _rungs("rows centres", *_TABLE_SIZES, degree=16, ridge=3.0, tol=0.03),
+    OURS: _rungs("rows centres", *_TABLE_SIZES, degree=16, ridge=3.0, tol=0.2),
     "Falkon": [
         *_rungs(_SIZES, (60_000, 500, 10), (130_000, 1_000, 6), width=0.5, ridge=1.0, **_FLOAT32),
         *_rungs(_SIZES, (200_000, 2_000, 6), (None, 2_000, 7), (None, 4_000, 6), width=0.35, ridge=3.0, **_FLOAT32),

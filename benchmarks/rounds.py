@@ -40,7 +40,8 @@ def _count_bytes() -> None:
     write = tcp.TCP.write
 
     async def counted(self, *args, **kwargs):
-        tally["bytes"] += (sent := await write(self, *args, **kwargs))
+        sent = await write(self, *args, **kwargs)
+        tally["bytes"] += sent
         return sent
 
     tcp.TCP.write = counted

@@ -3,8 +3,10 @@
 import time
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from dask_rrelu.data.synthetic import planted
 from dask_rrelu.kernels import Multinomial, Network, Polynomial
 from dask_rrelu.losses import Huber, Quantile
 
@@ -53,6 +55,16 @@ def as_dataset(X, y, **coords):
     names = [f"f{j}" for j in range(X.shape[1])]
     coords = {name: ("sample", values) for name, values in coords.items()}
     return xr.Dataset({"X": (("sample", "feature"), X), "y": ("sample", y)}, {"feature": names, **coords})
+
+
+def grid():
+    X, y = planted(240 * 20, 3)
+    dims, shape = ("time", "lat", "lon"), (240, 4, 5)
+    variables = {name: (dims, values.reshape(shape) / 2) for name, values in zip("abc", X.T, strict=True)}
+    coords = {"time": pd.date_range("2001-01-01", periods=240), "lat": np.arange(4) / 10, "lon": np.arange(5) / 10}
+    data = xr.Dataset(variables | {"rain": (dims, y.reshape(shape), {"units": "mm"})}, coords)
+    data["rain"][:, 0, 0] = np.nan
+    return data
 
 
 def write_store(path, data, rows=1000):

@@ -17,7 +17,7 @@ from dask_rrelu.cluster import launch
 from dask_rrelu.data.synthetic import planted
 from dask_rrelu.kernels import Multinomial
 from dask_rrelu.losses import Huber
-from tests.helpers import as_dataset, eventually, write_store
+from tests.helpers import as_dataset, eventually, grid, write_store
 
 QUICK = "--set kernel=Multinomial(4) --set ridge=0.1 --set sphere=given"
 PROGRAM = [sys.executable, "-m", "dask_rrelu"]
@@ -78,6 +78,20 @@ def test_settings_features_and_weights(run, train):
     assert "Mean squared error" in run("evaluate a.zarr test.zarr").stdout
     run("predict b.zarr columns.zarr out.zarr")
     assert np.array_equal(xr.open_zarr("out.zarr", consolidated=False).prediction, b.predict(train[0][:, [4, 1]]))
+
+
+def test_a_grid_with_chosen_features_and_a_checkpoint(run, tmp_path):
+    data = grid()
+    write_store("grid.zarr", data.chunk(time=100))
+    line = f"fit grid.zarr m.zarr --target rain --features b,lat,a --checkpoint progress {QUICK}"
+    for _ in range(2):
+        run(line)
+    assert any((tmp_path / "progress").iterdir())
+    run("predict m.zarr grid.zarr out.zarr")
+    written, model = xr.open_zarr("out.zarr", consolidated=False).prediction, load("m.zarr")
+    assert (list(model.feature_names_in_), model.certificate_.n_groups) == (["b", "lat", "a"], 72)
+    xr.testing.assert_identical(written, model.predict(data))
+    assert "other settings (fpr)" in run(f"{line} --fpr 0.1", 1).stderr
 
 
 def test_stopping_short_is_said(run):

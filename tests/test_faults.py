@@ -18,6 +18,7 @@ from dask_rrelu.core.errors import ClusterError
 from dask_rrelu.core.protocol import Observer
 from dask_rrelu.data.synthetic import planted
 from dask_rrelu.estimators import base
+from dask_rrelu.solvers import sampling
 from dask_rrelu.solvers.problem import Log
 from tests.helpers import QUICK, eventually, objective
 
@@ -128,6 +129,21 @@ with dask.config.set({{"rrelu.checkpoint-interval": 0}}):
     assert steps_taken[0] == 4
     whole = ReliableRegressor(**settings | {"random_state": resumed.fitted_.seed}).fit(X, Y)
     assert objective(resumed, X, Y) == pytest.approx(objective(whole, X, Y), rel=whole.tol)
+
+
+def test_resuming_survives_other_landmarks(meddle, monkeypatch, tmp_path):
+    """Rounding on another machine can change which landmarks are kept, and their order."""
+    expected = ReliableRegressor(**SOLVERS["landmark"]).fit(X, Y)
+    meddle({3: sys.exit})
+    model = ReliableRegressor(checkpoint=tmp_path, **SOLVERS["landmark"])
+    with dask.config.set({"rrelu.checkpoint-interval": 0}), pytest.raises(SystemExit):
+        model.fit(X, Y)
+    build = sampling.build_basis
+    monkeypatch.setattr(
+        sampling, "build_basis", lambda problem, drawn, *rest: build(problem, drawn[:100], 100, *rest[1:])
+    )
+    assert model.fit(X, Y).tuning_.n_landmarks == 100
+    assert objective(model, X, Y) < 1.3 * objective(expected, X, Y)
 
 
 def test_a_fit_interrupted_after_tuning_does_not_tune_again(meddle, monkeypatch, tmp_path):

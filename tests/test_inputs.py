@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from dask_rrelu import KernelRegressor, ReliableRegressor, evaluate
 from dask_rrelu.data.stores import open_data
-from dask_rrelu.data.synthetic import planted
-from tests.helpers import QUICK, as_dataset
+from tests.helpers import QUICK, as_dataset, grid
 
 SMALL = QUICK | {"n_landmarks": 32}
 
@@ -54,14 +53,10 @@ def test_features_are_matched_by_name(train):
         model.predict(shuffled[:, :5])
 
 
-def grid():
-    X, y = planted(240 * 20, 3)
-    dims, shape = ("time", "lat", "lon"), (240, 4, 5)
-    variables = {name: (dims, values.reshape(shape) / 2) for name, values in zip("abc", X.T, strict=True)}
-    coords = {"time": pd.date_range("2001-01-01", periods=240), "lat": np.arange(4) / 10, "lon": np.arange(5) / 10}
-    data = xr.Dataset(variables | {"rain": (dims, y.reshape(shape), {"units": "mm"})}, coords)
-    data["rain"][:, 0, 0] = np.nan
-    return data
+def test_the_dimension_of_features_is_remembered(train):
+    X, y = xr.DataArray(train[0].T, dims=["band", "pixel"]), xr.DataArray(train[1], dims="pixel")
+    model = ReliableRegressor(**SMALL).fit(X, y)
+    assert np.array_equal(model.predict(X[:, :6]), model.predict(train[0][:6]))
 
 
 @given(

@@ -10,7 +10,7 @@ from dask_rrelu.data.partitioning import partition
 from dask_rrelu.data.synthetic import planted
 from dask_rrelu.kernels import Multinomial
 from dask_rrelu.losses import Quantile
-from dask_rrelu.tuning import learning
+from dask_rrelu.tuning import search
 from tests.helpers import relative_loss
 
 
@@ -121,8 +121,8 @@ def test_held_out_rows_change_only_threshold_certificate_and_curve(plain):
 
 
 def test_validation_rows_are_whole_groups_of_training_rows(monkeypatch):
-    groups, seen, learn_map = np.arange(len(Y)) // 20, [], learning.learn_map
-    monkeypatch.setattr(learning, "learn_map", lambda sample, *args: seen.append(sample) or learn_map(sample, *args))
+    groups, seen, learn_map = np.arange(len(Y)) // 20, [], search.learn_map
+    monkeypatch.setattr(search, "learn_map", lambda sample, *args: seen.append(sample) or learn_map(sample, *args))
     ReliableRegressor(random_state=0).fit(X, Y, groups=groups)
     fitting, validating = set(groups[seen[0].batch.ids]), set(groups[seen[0].validation.batch.ids])
     certifying = set(groups[held_out(X, Y, groups)])

@@ -31,6 +31,11 @@ class Grouping(NamedTuple):
 
     repeated: bool = False  # some group has several zero rows
     in_order: bool = False  # neighbouring groups may be dependent too
+    n_groups: int | None = None
+
+    @property
+    def dependent(self) -> bool:
+        return self.repeated or self.in_order
 
 
 class _Totals(NamedTuple):
@@ -49,12 +54,13 @@ def certify(
     # The highest score is always a candidate, and is the answer where the group bound admits no other.
     candidates = np.r_[np.sort(sample.scores[sample.labels == 0]), totals.highest]
     candidates = candidates[int((1 - min(1, 2 * promise.fpr)) * (len(candidates) - 1)) :]
-    threshold, n_groups = _row_threshold(rows, np.unique(candidates), totals.zeros, promise), None
-    if promise.confidence is not None and any(grouping):
+    threshold = _row_threshold(rows, np.unique(candidates), totals.zeros, promise)
+    if promise.confidence is not None and grouping.dependent:
         admissible = np.unique(candidates[candidates >= threshold])
         picks = np.linspace(0, len(admissible) - 1, min(len(admissible), _GROUP_THRESHOLDS)).round().astype(int)
-        threshold, n_groups = _group_threshold(rows, admissible[picks], promise.fpr, promise.confidence, grouping)
-    exact = promise.confidence is not None and not any(grouping)
+        threshold = _group_threshold(rows, admissible[picks], promise.fpr, promise.confidence, grouping)
+    exact = promise.confidence is not None and not grouping.dependent
+    n_groups = grouping.n_groups if grouping.dependent else None
     certificate = Certificate(*promise, max(0.0, threshold), totals.zeros, exact, n_groups)
     return certificate, _curve(sample, totals, ceiling) if totals.positives else None
 
@@ -67,11 +73,11 @@ def _row_threshold(rows: Rows[Scored], candidates: np.ndarray, n_zeros: int, pro
 
 def _group_threshold(
     rows: Rows[Scored], candidates: np.ndarray, fpr: float, confidence: float, grouping: Grouping
-) -> tuple[float, int]:
+) -> float:
     table = rows.reduce(_count_above_by_group, merge_tables, candidates)
     views = [table.sums] * grouping.repeated + [table.runs()] * grouping.in_order
     thresholds = [_lowest(candidates, group_upper_rate(sums[:, 1:], sums[:, 0], confidence) <= fpr) for sums in views]
-    return max(thresholds), len(table.keys)
+    return max(thresholds)
 
 
 def _lowest(candidates: np.ndarray, admitted: np.ndarray) -> float:

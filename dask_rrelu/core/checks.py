@@ -13,6 +13,7 @@ class Names(NamedTuple):
 
     label: str = "y"
     features: tuple[str, ...] | None = None
+    dimension: str | None = None  # along which an xarray object holds the features
 
     def feature(self, column: int) -> str:
         return f"Feature {self.features[column]!r}" if self.features else f"Column {column} of X"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.data.arrays import array_table
 from dask_rrelu.data.table import Table, listed
@@ -20,16 +21,17 @@ def as_table(
     sample_weight: Any = None,
     groups: Any = False,
     by: Any = None,
-    features: tuple[str, ...] | None = None,
+    known: Names | None = None,
 ) -> Table:
-    """`groups=None` looks for the rows' groups among the coordinates. `features` are the names that a model knows."""
+    """`groups=None` looks for the rows' groups among the coordinates. `known` are the names that a model knows."""
+    known = known or Names()
     xarray = sys.modules.get("xarray")
     if xarray and isinstance(X, xarray.DataArray | xarray.Dataset):
         from dask_rrelu.data.labelled import labelled_table
 
-        table = labelled_table(X, y, sample_weight, groups, by, features)
+        table = labelled_table(X, y, sample_weight, groups, by, known)
     else:
-        table = array_table(X, y, sample_weight, groups, by, features)
+        table = array_table(X, y, sample_weight, groups, by, known.features)
     if not 0 < table.n_features <= MAX_FEATURES:
         raise InputError(
             f"X has {table.n_features} feature(s) (shape={table.features.shape}) while a minimum of 1 is required, "

@@ -15,15 +15,14 @@ from dask_rrelu.data.table import Array, Table, listed
 Labelled = xr.DataArray | xr.Dataset
 
 
-def labelled_table(X: Labelled, y: Any, weights: Any, groups: Any, by: Any, wanted: tuple[str, ...] | None) -> Table:
+def labelled_table(X: Labelled, y: Any, weights: Any, groups: Any, by: Any, known: Names) -> Table:
     given = {"y": y, "sample_weight": weights, "groups": None if groups is False else groups, "by": by}
     given = {role: variable(X, value) if isinstance(value, str) else value for role, value in given.items()}
     y = given["y"]
     label_dims = y.dims if isinstance(y, xr.DataArray) else None
-    features = _feature_variables(
-        X, wanted, {getattr(given[role], "name", None) for role in ("y", "sample_weight", "groups")}
-    )
-    feature_dim = _feature_dim(features[0], label_dims) if isinstance(features, tuple) else None
+    taken = {getattr(given[role], "name", None) for role in ("y", "sample_weight", "groups")}
+    features = _feature_variables(X, known.features, taken)
+    feature_dim = _feature_dim(features[0], label_dims, known.dimension) if isinstance(features, tuple) else None
     layout = _Layout(X, features, feature_dim, label_dims)
     if groups is None:
         given["groups"] = _find_groups(layout, y)
@@ -35,11 +34,13 @@ def labelled_table(X: Labelled, y: Any, weights: Any, groups: Any, by: Any, want
         named = feature_dim in features[0].coords
         names = tuple(map(str, features[0][feature_dim].values)) if named else None
         matrix = layout.flatten(features[0].variable, feature_dim)
-    label, units = str(getattr(y, "name", None) or "y"), getattr(y, "attrs", {}).get("units")
-    group_name = getattr(given["groups"], "name", None)
-    return Table(
-        matrix, Names(label, names), layout.restore, labels, weights, groups, segments, units and str(units), group_name
-    )
+    label, units = str(getattr(y, "name", None) or "y"), _text(getattr(y, "attrs", {}).get("units"))
+    described, group_name = Names(label, names, _text(feature_dim)), _text(getattr(given["groups"], "name", None))
+    return Table(matrix, described, layout.restore, labels, weights, groups, segments, units, group_name)
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value)
 
 
 def variable(data: Labelled, name: str, mend: str = "") -> xr.DataArray:
@@ -63,10 +64,9 @@ def choose_features(data: xr.Dataset, names: list[str], target: str) -> xr.DataA
         if names != ["X"] and (unknown := [name for name in names if name not in known]):
             raise InputError(f"X has no feature {listed(unknown)}. It has {listed(known, 20)}.")
         return X if names == ["X"] else X.isel({dim: [known.index(name) for name in names]}).assign_coords({dim: names})
-    columns = [
-        _as_number(variable(data, name)).broadcast_like(label).variable.chunk(label.chunksizes) for name in names
-    ]
-    stacked = xr.Variable.concat([column.transpose(*label.dims) for column in columns], "feature")
+    # Chunking first keeps a coordinate lazy while it is spread over the grid.
+    columns = [_as_number(variable(data, name)).chunk().broadcast_like(label).transpose(*label.dims) for name in names]
+    stacked = xr.Variable.concat([column.variable.chunk(label.chunksizes) for column in columns], "feature")
     return xr.DataArray(stacked, label.coords).assign_coords(feature=names)
 
 
@@ -93,12 +93,14 @@ def _feature_variables(
     return [X[name] for name in sorted(names, key=str)]
 
 
-def _feature_dim(X: xr.DataArray, label_dims: tuple[Any, ...] | None) -> Any:
+def _feature_dim(X: xr.DataArray, label_dims: tuple[Any, ...] | None, known: str | None = None) -> Any:
     if X.ndim < 2:
         raise InputError(f"X has the dimensions {listed(X.dims)}; expected one for the rows and one for the features.")
     spare = [dim for dim in X.dims if dim not in (label_dims or ())]
     if len(spare) == 1:
         return spare[0]
+    if known in spare:
+        return known
     by_name = [dim for dim in spare if dim in ("feature", "features", "variable")]
     by_text = [dim for dim in spare if X[dim].dtype.kind in "OUT"]
     return (by_name or by_text or X.dims)[-1]

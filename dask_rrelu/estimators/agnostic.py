@@ -25,6 +25,8 @@ class KernelRegressor(KernelMachine):
     docs/api.md explains the parameters that all estimators share.
     """
 
+    _stored_name = "KernelRegressor"
+
     def __init__(
         self,
         *,

@@ -12,13 +12,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
 
+from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError, check_choice, check_count, check_number
 from dask_rrelu.core.protocol import Memory, Observer
 from dask_rrelu.core.records import Convergence, RowCounts, Tuning
 from dask_rrelu.data.inputs import as_table, labelled_rows
 from dask_rrelu.data.mapping import RowFunction, map_rows
 from dask_rrelu.data.table import Table
-from dask_rrelu.estimators.stored_types import CHECKPOINT_TYPES
+from dask_rrelu.estimators.stored_types import CHECKPOINT_TYPES, MODEL_TYPES
 from dask_rrelu.estimators.training import Fitted, train
 from dask_rrelu.kernels import Kernel
 from dask_rrelu.losses import as_loss
@@ -33,6 +34,8 @@ _DEFAULT_MAX_ITER = 500
 
 class KernelMachine(RegressorMixin, BaseEstimator):
     """Minimises sum_i weight_i * loss_i(f(x_i)) + ridge / 2 * |f|^2. docs/api.md explains the shared parameters."""
+
+    _stored_name: str  # a subclass is saved as the estimator that it extends
 
     kernel: Any
     loss: Any
@@ -76,7 +79,8 @@ class KernelMachine(RegressorMixin, BaseEstimator):
         fitted = self._fitted
         # A checkpoint's URL may hold a secret, and a generator's state is spent.
         parameters = self.get_params() | {"checkpoint": None, "random_state": fitted.seed}
-        write_model(Location(path), {"estimator": type(self).__name__, "parameters": parameters, "fitted": fitted})
+        content = {"estimator": self._stored_name, "parameters": parameters, "fitted": fitted}
+        write_model(Location(path), content, MODEL_TYPES)
 
     def summary(self) -> str:
         """The fit in plain words."""
@@ -161,8 +165,8 @@ class KernelMachine(RegressorMixin, BaseEstimator):
 
     def _table(self, X: Any, **columns: Any) -> Table:
         """New data, with the model's features."""
-        names = self._fitted.feature_names
-        return as_table(X, features=names, **columns).matching(names, self.n_features_in_, type(self).__name__)
+        known = Names(features=self._fitted.feature_names, dimension=self._fitted.feature_dimension)
+        return as_table(X, known=known, **columns).matching(known.features, self.n_features_in_, type(self).__name__)
 
     def _map(self, X: Any, function: RowFunction) -> Any:
         table, units = self._table(X), self._fitted.label_units

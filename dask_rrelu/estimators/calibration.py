@@ -21,7 +21,8 @@ def calibrate_on(
     census = take_census(scored, promise, seed)
     check_support(census, promise, len(census.draws))
     # Numbered groups may well be days. Numbers that never repeat are row names, but dates are dates.
-    grouping = Grouping(census.grouped, table.groups_have_order if census.grouped else table.groups_are_dates)
+    in_order = table.groups_have_order if census.grouped else table.groups_are_dates
+    grouping = Grouping(census.grouped, in_order, census.n_units)
     assert predictor.clip is not None
     return certify(scored.map(_as_scored), promise, grouping, predictor.clip[1], seed)
 

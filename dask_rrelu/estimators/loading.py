@@ -2,6 +2,7 @@
 
 import os
 
+from dask_rrelu.core.errors import InputError
 from dask_rrelu.estimators.agnostic import KernelRegressor
 from dask_rrelu.estimators.base import KernelMachine
 from dask_rrelu.estimators.reliable import ReliableRegressor
@@ -15,6 +16,10 @@ ESTIMATORS: dict[str, type[KernelMachine]] = {kind.__name__: kind for kind in (R
 def load(path: str | os.PathLike[str]) -> KernelMachine:
     """The estimator that `save` wrote to `path`. Loading runs no code from the store."""
     content = read_model(Location(path), MODEL_TYPES)
+    if content["estimator"] not in ESTIMATORS:
+        raise InputError(
+            f"{Location(path)} holds a {content['estimator']}, which this release lacks. Upgrade dask-rrelu."
+        )
     estimator = ESTIMATORS[content["estimator"]](**content["parameters"])
     estimator.fitted_ = content["fitted"]
     return estimator

@@ -34,6 +34,8 @@ class ReliableRegressor(KernelMachine):
     docs/api.md explains the parameters that all estimators share.
     """
 
+    _stored_name = "ReliableRegressor"
+
     def __init__(
         self,
         fpr: float | None = 0.05,

@@ -1,10 +1,10 @@
 """A fit from end to end: count the rows, set some aside, learn from the rest, and certify."""
 
-import dataclasses
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.core.holdout import Promise, Split, Tally, choose_split, left_in, set_aside, take_census
 from dask_rrelu.core.protocol import Memory, Observer
@@ -15,8 +15,10 @@ from dask_rrelu.estimators.calibration import calibrate_on
 from dask_rrelu.kernels.predictor import Predictor
 from dask_rrelu.solvers.problem import Control
 from dask_rrelu.tuning.learning import check_memory, learn
+from dask_rrelu.tuning.plan import Objective
+from dask_rrelu.tuning.search import Training
 from dask_rrelu.tuning.settings import Settings
-from dask_rrelu.tuning.survey import Strata, survey_rows
+from dask_rrelu.tuning.survey import Strata, Survey, survey_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,7 @@ class Fitted:
     row_counts: RowCounts
     importances: np.ndarray
     feature_names: tuple[str, ...] | None
+    feature_dimension: str | None
     label_units: str | None
     group_name: str | None
     data_hash: str
@@ -51,31 +54,38 @@ def train(table: Table, settings: Settings, seed: int, observer: Observer, memor
     rows = partition(table, settings.zero_below, reused=True)
     census = take_census(rows, promise, seed)
     data_hash, exact_hash = census.fingerprint.digests()
-    memory.claim(
-        {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)} | {"random_state": seed},
-        exact_hash,
-    )
+    memory.claim(vars(settings) | {"random_state": seed}, exact_hash)
     tally = census.tally
     _check_labels(tally, settings, table.names.label)
     split = Split(0, seed) if promise is None else choose_split(census, promise, seed)
     training, strata = rows.map(left_in, split), Strata(tally, 1 - split.cut)
     survey = survey_rows(training, strata, table.n_features, seed)
-    if settings.reliable and survey.largest_label <= 0:
-        raise InputError(
-            f"All {tally.others:,} positive labels fell among the held-out rows, leaving none to learn from. "
-            "Add positive rows, or change random_state (--seed)."
-        )
+    _check_survey(survey, settings, tally, table.names)
+    objective = Objective.for_labels(settings, survey.sample.labels)
     control = Control(settings.tol, settings.max_iter, seed, observer, memory)
-    learned = learn(training, survey, strata, settings, control, table.names)
+    learned = learn(Training(training, survey, strata, objective), control)
     n_held = tally.zeros + tally.others - survey.n_rows
     counts = RowCounts(survey.n_rows, n_held, tally.unlabelled, tally.weightless)
-    described = table.names.features, table.label_units, table.group_name, data_hash, seed
+    described = table.names.features, table.names.dimension, table.label_units, table.group_name, data_hash, seed
     fitted = Fitted(learned.predictor, learned.convergence, learned.tuning, counts, learned.importances, *described)
     if promise is None:
         return fitted
     observer.phase("Certifying")
     held_out = rows.map(set_aside, split)
     return fitted.certified(*calibrate_on(held_out, n_held, table, fitted.predictor, promise, seed), table.group_name)
+
+
+def _check_survey(survey: Survey, settings: Settings, tally: Tally, names: Names) -> None:
+    if settings.reliable and survey.largest_label <= 0:
+        raise InputError(
+            f"All {tally.others:,} positive labels fell among the held-out rows, leaving none to learn from. "
+            "Add positive rows, or change random_state (--seed)."
+        )
+    if settings.given_sphere and survey.had_nan.any():
+        raise InputError(
+            f"{names.feature(int(np.argmax(survey.had_nan)))} has NaN, but sphere='given' takes rows as they are. "
+            "Fill it in, or use sphere='auto'."
+        )
 
 
 def _check_labels(tally: Tally, settings: Settings, label: str) -> None:

@@ -5,7 +5,7 @@ Early steps are taken on weighted samples, which grow to all rows.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,10 @@ _MOST_HESSIAN_BYTES = 32e6
 
 @dataclass(frozen=True)
 class LandmarkState:
-    """All that a checkpoint needs, beside the landmarks."""
+    """All that a checkpoint needs."""
 
+    landmarks: np.ndarray
+    beta: np.ndarray
     coordinates: np.ndarray
     past_betas: np.ndarray  # the multiplier loop's earlier solutions
     sigmas: np.ndarray  # their proximal weights, and the present one
@@ -49,8 +51,8 @@ def solve_landmark(problem: Problem, basis: Basis, control: Control, start: Expa
     """Minimise over the span of `basis`, from the projection of `start`."""
     solver = _Solver(problem, basis, control, start)
     solver.run()
-    beta = basis.coefficients(solver.state.coordinates)
-    return Solution(Expansion.of(problem.kernel, basis.landmarks, beta, problem.label_size), solver.log.convergence())
+    expansion = Expansion.of(problem.kernel, basis.landmarks, solver.state.beta, problem.label_size)
+    return Solution(expansion, solver.log.convergence())
 
 
 def landmark_memory(n_landmarks: int) -> float:
@@ -84,16 +86,21 @@ class _Solver:
         least, usual = (self.rank * rows for rows in _HESSIAN_ROWS)
         self.most_hessian_rows = max(usual, _MOST_HESSIAN_BYTES / (4 * self.n_columns))
         self.hessian_rows = min(max(2048, least, min(one_pass, usual), one_pass / 4), self.most_hessian_rows)
-        self.state: LandmarkState = control.memory.recall(control.name) or self._first_state(start)
+        self.state = self._first_state(start, control.memory.recall(control.name))
         self.log = Log("landmark", control, self.state.steps)
 
-    def _first_state(self, start: Expansion) -> LandmarkState:
+    def _first_state(self, start: Expansion, recalled: LandmarkState | None) -> LandmarkState:
+        if recalled and np.array_equal(recalled.landmarks, self.basis.landmarks):
+            return recalled
+        if recalled:  # another machine's rounding chose other landmarks, so only the function carries over
+            start = replace(start, centres=recalled.landmarks, coefficients=recalled.beta)
         sigma, stages = self.problem.first_sigma(), [self.problem.n_rows]
         while stages[0] >= _STAGE_GROWTH * max(_SMALLEST_STAGE * self.rank, 4096) and not sigma:
             stages.insert(0, stages[0] // _STAGE_GROWTH)
         coordinates = self.basis.whiten(replace(start, precision=DOUBLE)(self.basis.landmarks))
         precision = self.problem.precision(sigma, self.control.tol)
-        return LandmarkState(coordinates, np.zeros((0, self.rank)), np.array([sigma]), precision, tuple(stages[:-1]))
+        function = self.basis.landmarks, self.basis.coefficients(coordinates), coordinates
+        return LandmarkState(*function, np.zeros((0, self.rank)), np.array([sigma]), precision, tuple(stages[:-1]))
 
     def run(self) -> None:
         # Each sample is drawn from the next larger one, so the source is read once for all of them.
@@ -142,8 +149,8 @@ class _Solver:
             else:
                 return  # a fresh Newton step in float64 gains nothing
 
-    def _restart(self, **changes: object) -> _Point:
-        self.state, self.curvature = replace(self.state, **changes), None  # type: ignore[arg-type]
+    def _restart(self, **changes: Any) -> _Point:
+        self.state, self.curvature = replace(self.state, **changes), None
         return self._evaluate(self.state.coordinates)
 
     def _search(self, point: _Point, direction: np.ndarray) -> _Point | None:
@@ -168,7 +175,8 @@ class _Solver:
         if best:
             assert self.curvature is not None
             self.curvature.learn(best.coordinates - point.coordinates, best.gradient - point.gradient)
-            self.state = replace(self.state, coordinates=best.coordinates)
+            beta = self.basis.coefficients(best.coordinates)
+            self.state = replace(self.state, beta=beta, coordinates=best.coordinates)
             self.control.memory.remember(self.control.name, self.state)
         return best
 

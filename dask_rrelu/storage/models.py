@@ -15,16 +15,23 @@ FORMAT = 1
 KIND = "model"
 
 
-def write_model(location: Location, content: dict[str, Any]) -> None:
+def write_model(location: Location, content: dict[str, Any], types: Iterable[type]) -> None:
     arrays: Arrays = {}
     form = encode(content, arrays)
+    try:
+        decode(form, arrays, types)
+        checksum = digest(form, arrays)
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"A store could not restore this model ({error}). Use the built-in kernels and losses."
+        ) from error
 
     def write(url: str) -> dict[str, Any]:
         group = zarr.open_group(url, mode="r+", use_consolidated=False)
         for name, array in arrays.items():
             chunks = tuple(max(1, size) for size in array.shape)
             group.create_array(name, data=array, chunks=chunks, config={"write_empty_chunks": True})
-        return {"format": FORMAT, "content": form, "sha256": digest(form, arrays)}
+        return {"format": FORMAT, "content": form, "sha256": checksum}
 
     publish(location, KIND, write)
 

@@ -56,9 +56,8 @@ def publish(location: Location, kind: str, write: Writer) -> None:
     # Object stores cannot rename. The mark says "complete" last, and readers accept nothing less.
     if location.exists():
         _set_mark(location.url, {"kind": kind, "complete": False})
-        location.fs.rm(
-            [f"{location.path}/{name}" for name in location.entries() if name != "zarr.json"] or [], recursive=True
-        )
+        for name in set(location.entries()) - {"zarr.json"}:
+            location.fs.rm(f"{location.path}/{name}", recursive=True)
     try:
         _write_group(location.url, kind, write)
     except BaseException:

@@ -16,7 +16,7 @@ from dask_rrelu.tuning.gradients import column_gradients, feature_importances
 from dask_rrelu.tuning.plan import Plan
 
 MOST_DIRECTIONS = 64
-_POWER, _KEPT_VARIANCE = 0.3, 0.999
+_POWER, _KEPT_VARIANCE = 0.3, 0.99
 _ROWS_A_COLUMN = 20  # with this few, the outer product's cross terms are mostly noise
 _ROUNDS, _ROUND_GAIN = 6, 0.01
 _COLUMN_COST = 1e-4  # the share of the loss that one dimension less, and so a faster model, is worth

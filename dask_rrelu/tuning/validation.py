@@ -31,11 +31,17 @@ class Validation(NamedTuple):
     def _informative(self, batch: Batch) -> int:
         return int(np.count_nonzero(batch.labels)) if self.objective.settings.reliable else len(batch.ids)
 
+    @property
+    def has_link(self) -> bool:
+        """Only under squared loss is the best amount a positive row's mean."""
+        settings = self.objective.settings
+        return settings.reliable and not settings.given_sphere and settings.loss == Squared()
+
     def link(self, outputs: np.ndarray) -> Link:
-        """From outputs to scaled labels. Only under squared loss is the best amount a positive row's mean."""
-        settings, labels = self.objective.settings, self.objective.scaled(self.batch.labels)
-        if settings.given_sphere or not settings.reliable or settings.loss != Squared():
+        """From outputs to scaled labels."""
+        if not self.has_link:
             return Link.identity()
+        labels = self.objective.scaled(self.batch.labels)
         hit = (labels > 0) & (outputs > 0)
         return fit_link(outputs[hit], labels[hit], self.batch.weights[hit])
 

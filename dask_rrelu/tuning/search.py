@@ -1,0 +1,120 @@
+"""Every open choice, made on validation rows: first on the sample, then with all other training rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_rrelu.cluster.memory import available_memory
+from dask_rrelu.core.holdout import left_in
+from dask_rrelu.core.link import Link
+from dask_rrelu.core.partitions import Batch, select
+from dask_rrelu.core.protocol import Rows
+from dask_rrelu.core.records import Trial
+from dask_rrelu.kernels.expansion import Expansion
+from dask_rrelu.kernels.sphere import GivenSphere, Sphere
+from dask_rrelu.solvers.landmark import landmark_memory
+from dask_rrelu.solvers.problem import Control
+from dask_rrelu.tuning.directions import first_sphere, learn_map
+from dask_rrelu.tuning.fits import Bench, Fit, Pool, Sample
+from dask_rrelu.tuning.kernel_race import USUAL_KERNEL, race_kernels
+from dask_rrelu.tuning.plan import Objective, Plan, to_points
+from dask_rrelu.tuning.survey import Strata, Survey
+from dask_rrelu.tuning.validation import Validation
+
+DUAL_ROWS = 20_000  # up to here, solver="auto" takes the exact kernel
+_FIRST_LANDMARKS, _MOST_LANDMARKS = 1024, 8192
+_DOUBLING_GAIN = 0.008 / 1024  # a landmark: the more there are, the more the next doubling costs
+_ROWS_A_CENTRE, _LINK_ROWS = 16, 50_000
+
+
+class Training(NamedTuple):
+    """The training rows, and what is known of them."""
+
+    rows: Rows[Batch]
+    survey: Survey
+    strata: Strata
+    objective: Objective
+
+    @property
+    def exact(self) -> bool:
+        """Whether the final fit is to be on the exact kernel."""
+        solver = self.objective.settings.solver
+        return solver == "dual" or (solver is None and self.survey.n_rows <= DUAL_ROWS)
+
+    def pool(self, sphere: Sphere, *, less_validation: bool = False) -> Pool:
+        rows, n_rows, sample, split = self.rows, self.survey.n_rows, self.survey.sample, self.survey.split
+        if less_validation:
+            rows, n_rows, sample = rows.map(left_in, split), n_rows - self.survey.n_aside, left_in(sample, split)
+        points = rows.map(to_points, rows.share(sphere), self.objective, self.strata)
+        nbytes = n_rows * (4 * sphere.n_columns + 48)
+        return Pool(points.keep(nbytes), n_rows, to_points(sample, sphere, self.objective, self.strata))
+
+
+class Search:
+    def __init__(self, training: Training, control: Control) -> None:
+        self._training, self._control = training, control
+        self._settings = settings = training.objective.settings
+        self.trials: list[Trial] = []
+        sample, counts = training.survey.sample, 1 / training.survey.probability
+        aside = training.survey.split.takes(sample)
+        # The sample keeps the balance of the whole, at the weight of a data set of its own size.
+        usual = counts.mean() if aside.all() else counts[~aside].mean()
+        self._weighted = sample._replace(weights=sample.weights * counts / usual)
+        validation = Validation(select(self._weighted, aside), counts[aside], training.objective)
+        self._sample = Sample(select(self._weighted, ~aside), validation, training.strata, control.seed)
+        self._counts_landmarks = not training.exact and settings.n_landmarks is None
+        undecided = None in (settings.kernel, settings.ridge) or not settings.given_sphere or self._counts_landmarks
+        self._validates = undecided and validation.is_enough(self._sample.batch)
+
+    def run(self) -> tuple[Plan, Fit | None]:
+        """The plan and, if there was anything to choose and enough rows to choose by, the fit that won."""
+        if recalled := self._control.memory.recall("plan"):
+            plan, self.trials = recalled[0], list(recalled[1])
+        else:
+            plan = self._choose_map_and_kernel()
+            self._control.memory.remember("plan", (plan, tuple(self.trials)))
+        if not self._validates:
+            return plan, None
+        fit = self._choose_ridge_and_landmarks(plan)
+        return fit.plan, fit
+
+    def link(self, tuned: Fit | None, final: Expansion) -> Link:
+        if tuned is None or not self._sample.validation.has_link:
+            return Link.identity()
+        if self._training.survey.n_rows < _ROWS_A_CENTRE * len(final.centres):
+            return self._sample.validation.link(tuned.outputs)
+        # With many rows a centre, scores on training rows are honest, and they cover five times the groups.
+        rows = select(self._weighted, np.flatnonzero(self._weighted.labels)[:_LINK_ROWS])
+        points, radius = tuned.plan.sphere(rows.features, rows.ids)
+        return Validation(rows, rows.weights, self._training.objective).link(radius * final(points))
+
+    def _choose_map_and_kernel(self) -> Plan:
+        settings, survey, tally = self._settings, self._training.survey, self._training.strata.tally
+        features, mean_weight = survey.sample.features, tally.weight / (tally.zeros + tally.others)
+        sphere = GivenSphere(features.shape[1]) if settings.given_sphere else first_sphere(features, survey.had_nan)
+        plan = Plan(sphere, settings.kernel or USUAL_KERNEL, settings.ridge or mean_weight)
+        if self._validates and not settings.given_sphere:
+            self._control.observer.phase("Learning the map")
+            plan = learn_map(self._sample, plan, settings.ridge is None, self.trials)
+        if self._validates and settings.kernel is None:
+            self._control.observer.phase("Choosing the kernel")
+            plan = race_kernels(self._training.rows, self._sample, plan, settings.ridge is None, self.trials)
+        return plan
+
+    def _choose_ridge_and_landmarks(self, plan: Plan) -> Fit:
+        """Both shift with the number of rows, so a sample will not do."""
+        self._control.observer.phase("Choosing ridge and landmarks")
+        pool, validation = self._training.pool(plan.sphere, less_validation=True), self._sample.validation
+        bench = Bench(pool, plan.sphere, validation, self._control, self.trials, "all rows")
+        size = self._settings.n_landmarks or _FIRST_LANDMARKS
+        fit = bench.fit(plan, min(size, pool.n_rows))
+        if self._settings.ridge is None:
+            fit = bench.walk_ridge(fit)
+        while self._counts_landmarks and not fit.basis.spans:
+            size *= 2
+            if size > min(_MOST_LANDMARKS, pool.n_rows / 2) or landmark_memory(size) > available_memory():
+                break
+            smaller, fit = fit, bench.fit(fit.plan, size, fit)
+            if not fit.beats(smaller, _DOUBLING_GAIN * size):
+                return smaller if smaller.beats(fit, 2 * validation.noise) else fit
+        return fit
