@@ -38,7 +38,10 @@ def open_data(path: str) -> xr.Dataset:
             and "scale_factor" not in values.attrs
         ):
             del values.attrs["_FillValue"]
-    data = xr.decode_cf(raw, decode_timedelta=False)
+    try:
+        data = xr.decode_cf(raw, decode_timedelta=False)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"The attributes in {location} cannot be decoded: {error}") from error
     return data.assign({name: _with_exact_zeros(values) for name, values in data.data_vars.items()})
 
 

@@ -17,9 +17,7 @@ def load(path: str | os.PathLike[str]) -> KernelMachine:
     """The estimator that `save` wrote to `path`. Loading runs no code from the store."""
     content = read_model(Location(path), MODEL_TYPES)
     if content["estimator"] not in ESTIMATORS:
-        raise InputError(
-            f"{Location(path)} holds a {content['estimator']}, which this release lacks. Upgrade dask-rrelu."
-        )
+        raise InputError(f"This release lacks the {content['estimator']} at {Location(path)}. Upgrade dask-rrelu.")
     estimator = ESTIMATORS[content["estimator"]](**content["parameters"])
     estimator.fitted_ = content["fitted"]
     return estimator

@@ -18,9 +18,19 @@ from dask_rrelu.core.records import Step
 from dask_rrelu.core.terms import Terms
 from dask_rrelu.kernels.expansion import Expansion
 from dask_rrelu.kernels.profile import Profile
-from dask_rrelu.solvers.problem import DOUBLE, SINGLE, Control, Log, Problem, Solution, next_sigma, relative
+from dask_rrelu.solvers.problem import (
+    DOUBLE,
+    SINGLE,
+    Control,
+    Log,
+    Problem,
+    Solution,
+    next_sigma,
+    precision_for,
+    relative,
+)
 
-FIRST_BLOCK, LARGEST_BLOCK = 768, 6144
+_FIRST_BLOCK, _LARGEST_BLOCK = 768, 6144
 _ONE_BLOCK = 1200  # up to here, a single Newton solve beats epochs
 _SLOW = 0.7  # an epoch that gains this much of the one before is far from the end
 _JITTER = {SINGLE: 2e-6, DOUBLE: 1e-13}  # keeps Cholesky alive; it is centred on the iterate, so it adds no bias
@@ -57,7 +67,7 @@ def solve_dual(problem: Problem, control: Control) -> Solution:
 
 def dual_memory(n_rows: int, n_columns: int) -> float:
     """The bytes that the solver takes in this process."""
-    return n_rows * (3 * 4 * n_columns + 24 * 8) + 3 * 8 * min(n_rows, LARGEST_BLOCK) ** 2
+    return n_rows * (3 * 4 * n_columns + 24 * 8) + 3 * 8 * min(n_rows, _LARGEST_BLOCK) ** 2
 
 
 def _whole(partition: Points) -> Points:
@@ -76,9 +86,8 @@ class _Solver:
         _, self.points, self.terms, _ = problem.rows.concat(_whole)
         n, sigma = len(self.points), problem.first_sigma()
         precision = problem.precision(sigma, control.tol)
-        fresh = DualState(
-            np.zeros(n), np.zeros(n), np.zeros(n), sigma, precision, n if n <= _ONE_BLOCK else FIRST_BLOCK
-        )
+        block = n if n <= _ONE_BLOCK else _FIRST_BLOCK
+        fresh = DualState(np.zeros(n), np.zeros(n), np.zeros(n), sigma, precision, block)
         self.state: DualState = control.memory.recall(control.name) or fresh
         self.log = Log("dual", control, self.state.steps)
 
@@ -103,10 +112,7 @@ class _Solver:
     def _verify(self, duals: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
         """The objective and its lower bound, free of the rounding that updates have piled up."""
         state = self.state
-        if state.precision == DOUBLE or len(duals) <= _ONE_BLOCK:
-            fresh = self._fresh_scores(duals, DOUBLE)
-        else:
-            fresh = self._fresh_scores(duals)
+        fresh = self._fresh_scores(duals, DOUBLE if len(duals) <= _ONE_BLOCK else state.precision)
         # Both iterates are sums of the same rounded updates, so one pass measures the drift of both.
         return _primal(self.terms, duals, fresh), _dual(self.terms, state.duals, state.scores + fresh - scores)
 
@@ -121,11 +127,10 @@ class _Solver:
             state = replace(state, anchors=state.duals, sigma=sigma, last_gain=np.inf)
         else:
             slow = gain > _SLOW * state.last_gain and len(state.steps) > 3
-            state = replace(state, last_gain=gain, block=min(state.block * (1 + slow), LARGEST_BLOCK))
+            state = replace(state, last_gain=gain, block=min(state.block * (1 + slow), _LARGEST_BLOCK))
         stalled = gain <= 0 and not began.position
-        if state.precision == SINGLE and (
-            drifted or stalled or self.terms.anchored(0, state.sigma).softness.min() < 1e-4
-        ):
+        too_sharp = precision_for(self.terms.anchored(0, state.sigma), self.control.tol) == DOUBLE
+        if state.precision == SINGLE and (drifted or stalled or too_sharp):
             state = replace(state, precision=DOUBLE, scores=self._fresh_scores(state.duals, DOUBLE))
         self.state = state
 
@@ -143,7 +148,9 @@ class _Solver:
                 solved = self._solve_round(terms, order, position, flying[0] if flying else None)
                 position = solved.position
             # The new round starts before the last is awaited, so that the workers never idle.
-            landing, flying = flying, (solved, self._start_product(solved.rows, solved.step)) if solved else None
+            landing, flying = flying, None
+            if solved:
+                flying = solved, self._start_product(solved.rows, solved.step, self.state.precision)
             if landing:
                 self._land(*landing)
                 sums += self.state.duals, self.state.scores
@@ -182,9 +189,8 @@ class _Solver:
         while len(found) < wanted and position < len(order):
             rows = order[position : position + 4 * wanted]
             slope = terms.target[rows] - terms.softness[rows] * duals[rows] - scores[rows]
-            settled = ((duals[rows] >= terms.upper[rows]) & (slope > 0)) | (
-                (duals[rows] <= terms.lower[rows]) & (slope < 0)
-            )
+            at_top, at_bottom = duals[rows] >= terms.upper[rows], duals[rows] <= terms.lower[rows]
+            settled = (at_top & (slope > 0)) | (at_bottom & (slope < 0))
             live = np.flatnonzero(~settled)[: wanted - len(found)]
             found = np.r_[found, rows[live]]
             position += int(live[-1]) + 1 if len(found) == wanted else len(rows)
@@ -204,13 +210,11 @@ class _Solver:
                 continue
         raise FloatingPointError("A block of the kernel matrix is not positive definite.")
 
-    def _start_product(self, rows: np.ndarray, weights: np.ndarray, precision: str = "") -> Callable[[], np.ndarray]:
+    def _start_product(self, rows: np.ndarray, weights: np.ndarray, precision: str) -> Callable[[], np.ndarray]:
         self.log.entries += len(rows) * len(self.points)
-        return self.rows.start_concat(
-            _scores, self.profile, self.points[rows], weights, precision or self.state.precision
-        )
+        return self.rows.start_concat(_scores, self.profile, self.points[rows], weights, precision)
 
-    def _fresh_scores(self, duals: np.ndarray, precision: str = "") -> np.ndarray:
+    def _fresh_scores(self, duals: np.ndarray, precision: str) -> np.ndarray:
         support = np.flatnonzero(duals)
         return self._start_product(support, duals[support], precision)()
 

@@ -22,7 +22,7 @@ _MAX_TRIALS = 12
 _STAGE_GROWTH, _SMALLEST_STAGE = 5, 8  # the smallest stage has this many rows a landmark
 _STAGE_TOL, _STAGE_STEPS = 0.05, 15
 _HESSIAN_ROWS = 3, 10  # a landmark, at first: the least, and the usual
-_MOST_HESSIAN_BYTES = 32e6
+_MOST_HESSIAN_BYTES, _HESSIAN_FLOPS = 32e6, 3e11
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,9 @@ class _Solver:
         one_pass = problem.n_rows * (self.n_columns + 16) / self.rank  # the rows that cost as much in the Hessian
         least, usual = (self.rank * rows for rows in _HESSIAN_ROWS)
         self.most_hessian_rows = max(usual, _MOST_HESSIAN_BYTES / (4 * self.n_columns))
-        self.hessian_rows = min(max(2048, least, min(one_pass, usual), one_pass / 4), self.most_hessian_rows)
+        # More rows save passes, but this process factorises them alone, however large the cluster is.
+        extra = min(one_pass / 4, _HESSIAN_FLOPS / (2 * self.rank**2))
+        self.hessian_rows = min(max(2048, least, min(one_pass, usual), extra), self.most_hessian_rows)
         self.state = self._first_state(start, control.memory.recall(control.name))
         self.log = Log("landmark", control, self.state.steps)
 

@@ -10,6 +10,7 @@ import numpy as np
 from dask_rrelu.core.partitions import Points
 from dask_rrelu.core.protocol import Memory, Observer, Rows
 from dask_rrelu.core.records import Convergence, Step
+from dask_rrelu.core.terms import Terms
 from dask_rrelu.kernels import Kernel
 from dask_rrelu.kernels.expansion import Expansion
 
@@ -28,13 +29,17 @@ class Problem(NamedTuple):
         return 0.0 if self.sample.terms.softness.all() else 0.5 * (self.label_size or 1.0)
 
     def precision(self, sigma: float, tol: float) -> str:
-        """Float32 rounding is amplified by 1 / softness, and must stay well under the gap that is wanted."""
-        return SINGLE if self.sample.terms.anchored(0, sigma).softness.min() >= 1e-4 and tol >= 1e-3 else DOUBLE
+        return precision_for(self.sample.terms.anchored(0, sigma), tol)
 
     @property
     def label_size(self) -> float:
         targets = np.abs(self.sample.terms.target)
         return float(np.median(targets[targets > 0])) if targets.any() else 0.0
+
+
+def precision_for(terms: Terms, tol: float) -> str:
+    """Float32 rounding is amplified by 1 / softness, and must stay well under the gap that is wanted."""
+    return SINGLE if terms.softness.min() >= 1e-4 and tol >= 1e-3 else DOUBLE
 
 
 @dataclass(frozen=True)
