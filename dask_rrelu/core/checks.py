@@ -14,6 +14,7 @@ class Names(NamedTuple):
     label: str = "y"
     features: tuple[str, ...] | None = None
     dimension: str | None = None  # along which an xarray object holds the features
+    kinds: tuple[str, ...] | None = None  # "number", "date" or "category" for each feature; None if all are numbers
 
     def feature(self, column: int) -> str:
         return f"Feature {self.features[column]!r}" if self.features else f"Column {column} of X"

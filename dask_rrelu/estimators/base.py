@@ -25,8 +25,11 @@ from dask_rrelu.kernels import Kernel
 from dask_rrelu.losses import as_loss
 from dask_rrelu.report import summaries
 from dask_rrelu.report.progress import ProgressBar
+from dask_rrelu.solvers.problem import Control
 from dask_rrelu.storage.checkpoints import Checkpoint
 from dask_rrelu.storage.locations import Location
+from dask_rrelu.tuning.learning import Learned, learn
+from dask_rrelu.tuning.search import Training
 from dask_rrelu.tuning.settings import MAX_LANDMARKS, Settings
 
 _DEFAULT_MAX_ITER = 500
@@ -59,7 +62,7 @@ class KernelMachine(RegressorMixin, BaseEstimator):
         memory = Memory() if self.checkpoint is None else Checkpoint(Location(self.checkpoint), CHECKPOINT_TYPES)
         seed = self._seed(memory)
         with ProgressBar(settings.tol) if self.verbose else nullcontext(Observer()) as observer:
-            self.fitted_ = train(table, settings, seed, observer, memory)
+            self.fitted_ = train(table, settings, self._learn, seed, observer, memory)
         if not self.convergence_.converged:
             warnings.warn(summaries.describe_convergence(self.convergence_), ConvergenceWarning, stacklevel=2)
         return self
@@ -139,7 +142,7 @@ class KernelMachine(RegressorMixin, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        return self._fitted.predictor.sphere.n_features
+        return len(self._fitted.importances)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -163,9 +166,13 @@ class KernelMachine(RegressorMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self.fitted_
 
+    def _learn(self, training: Training, control: Control) -> Learned:
+        return learn(training, control)
+
     def _table(self, X: Any, **columns: Any) -> Table:
         """New data, with the model's features."""
-        known = Names(features=self._fitted.feature_names, dimension=self._fitted.feature_dimension)
+        fitted = self._fitted
+        known = Names(features=fitted.feature_names, dimension=fitted.feature_dimension, kinds=fitted.feature_kinds)
         return as_table(X, known=known, **columns).matching(known.features, self.n_features_in_, type(self).__name__)
 
     def _map(self, X: Any, function: RowFunction) -> Any:

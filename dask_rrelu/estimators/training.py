@@ -1,5 +1,6 @@
 """A fit from end to end: count the rows, set some aside, learn from the rest, and certify."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from dask_rrelu.data.table import Table
 from dask_rrelu.estimators.calibration import calibrate_on
 from dask_rrelu.kernels.predictor import Predictor
 from dask_rrelu.solvers.problem import Control
-from dask_rrelu.tuning.learning import check_memory, learn
+from dask_rrelu.tuning.learning import Learned, check_memory
 from dask_rrelu.tuning.plan import Objective
 from dask_rrelu.tuning.search import Training
 from dask_rrelu.tuning.settings import Settings
@@ -38,6 +39,7 @@ class Fitted:
     seed: int
     certificate: Certificate | None = None
     curve: Curve | None = None
+    feature_kinds: tuple[str, ...] | None = None
 
     def certified(self, certificate: Certificate, curve: Curve | None, group_name: str | None) -> "Fitted":
         """With a new threshold. Zero rows alone give no curve, and the old one still describes the scores."""
@@ -47,7 +49,10 @@ class Fitted:
         )
 
 
-def train(table: Table, settings: Settings, seed: int, observer: Observer, memory: Memory) -> Fitted:
+Learn = Callable[[Training, Control], Learned]
+
+
+def train(table: Table, settings: Settings, learn: Learn, seed: int, observer: Observer, memory: Memory) -> Fitted:
     promise = None if settings.fpr is None else Promise(settings.fpr, settings.confidence)
     check_memory(settings, table.n_rows, table.n_features)
     observer.phase("Reading")
@@ -68,6 +73,7 @@ def train(table: Table, settings: Settings, seed: int, observer: Observer, memor
     counts = RowCounts(survey.n_rows, n_held, tally.unlabelled, tally.weightless)
     described = table.names.features, table.names.dimension, table.label_units, table.group_name, data_hash, seed
     fitted = Fitted(learned.predictor, learned.convergence, learned.tuning, counts, learned.importances, *described)
+    fitted = replace(fitted, feature_kinds=table.names.kinds)
     if promise is None:
         return fitted
     observer.phase("Certifying")
