@@ -1,5 +1,6 @@
 """Features as columns of comparable size, whatever their units, offsets, skew or outliers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,7 +17,7 @@ _RESOLUTION = 2.0**-14  # hides the rounding that a change of units brings, whic
 _BUMP_RANKS = ndtr(np.linspace(-2.2, 2.2, 8))
 
 
-class _Encoding(NamedTuple):
+class Encoding(NamedTuple):
     knots: np.ndarray
     values: np.ndarray
     missing: float = 0.0
@@ -38,16 +39,19 @@ class Columns:
         return _interpolate(*map(operand, arrays))
 
 
-def fit_columns(sample: np.ndarray, had_nan: np.ndarray) -> Columns:
-    """A numeric feature by rank and by value, a two-valued one once, a constant one never, and an indicator for NaN."""
+def fit_columns(sample: np.ndarray, had_nan: np.ndarray, ready: Mapping[int, list[Encoding]]) -> Columns:
+    """A numeric feature by rank and by value, a two-valued one once, a constant one never, and an indicator for NaN.
+
+    The features in `ready` bring their own encodings.
+    """
     sources: list[int] = []
-    encodings: list[_Encoding] = []
+    encodings: list[Encoding] = []
     for feature, values in enumerate(np.sort(sample.T.astype(float, order="C"))):
         known = values[~np.isnan(values)]
-        found = _encode(known) if len(known) and known[0] < known[-1] else []
+        found = list(ready[feature]) if feature in ready else _encode(known)
         if had_nan[feature]:
             share = 1 - len(known) / len(values)
-            found.append(_Encoding(np.array([0.0, 1]), np.full(2, -share), 1 - share))
+            found.append(Encoding(np.array([0.0, 1]), np.full(2, -share), 1 - share))
         sources += [feature] * len(found)
         encodings += found
     return _gather(sources, encodings)
@@ -60,7 +64,7 @@ def with_bumps(columns: Columns, sample: np.ndarray, preferred: np.ndarray, n_fe
     """
     sources, spans = columns.sources.tolist(), list(pairwise(columns.starts))
     encodings = [
-        _Encoding(columns.knots[a:b], columns.values[a:b], fill)
+        Encoding(columns.knots[a:b], columns.values[a:b], fill)
         for (a, b), fill in zip(spans, columns.missing, strict=True)
     ]
     for feature in preferred:
@@ -70,13 +74,13 @@ def with_bumps(columns: Columns, sample: np.ndarray, preferred: np.ndarray, n_fe
             continue
         for peak in np.eye(len(knots)):
             sources.append(feature)
-            encodings.append(_Encoding(knots, peak - np.interp(values, knots, peak).mean()))
+            encodings.append(Encoding(knots, peak - np.interp(values, knots, peak).mean()))
         if not (n_features := n_features - 1):
             break
     return _gather(sources, encodings)
 
 
-def _gather(sources: list[int], encodings: list[_Encoding]) -> Columns:
+def _gather(sources: list[int], encodings: list[Encoding]) -> Columns:
     return Columns(
         np.array(sources, np.int64),
         np.cumsum([0, *(len(encoding.knots) for encoding in encodings)]),
@@ -86,31 +90,33 @@ def _gather(sources: list[int], encodings: list[_Encoding]) -> Columns:
     )
 
 
-def _encode(ordered: np.ndarray) -> list[_Encoding]:
+def _encode(ordered: np.ndarray) -> list[Encoding]:
+    if not len(ordered) or ordered[0] == ordered[-1]:
+        return []
     n, ends = len(ordered), ordered[[0, -1]]
     n_high = n - np.searchsorted(ordered, ends[1])
     if np.searchsorted(ordered, ends[0], "right") + n_high == n:
-        return [_Encoding(ends, np.array([0, 1]) - n_high / n)]
+        return [Encoding(ends, np.array([0, 1]) - n_high / n)]
     trim = max(1, int(_TRIM * n)) if n >= 20 else 0
     low, high = ordered[trim], ordered[-1 - trim]
     tame = ordered.clip(low, high) if low < high else ordered
     mean, limits = tame.mean(), np.array([-_VALUE_LIMIT, _VALUE_LIMIT], float)
-    by_value = _Encoding(mean + limits * tame.std(), limits)
+    by_value = Encoding(mean + limits * tame.std(), limits)
     by_rank = _normal_scores(tame)
     normal = np.interp(tame, by_rank.knots, by_rank.values)
     # A feature that is nearly always one value has a small spread of ranks, which must not be blown up.
-    by_rank = _Encoding(by_rank.knots, (by_rank.values - normal.mean()) / max(normal.std(), 0.5))
+    by_rank = Encoding(by_rank.knots, (by_rank.values - normal.mean()) / max(normal.std(), 0.5))
     return [by_rank, by_value]
 
 
-def _normal_scores(ordered: np.ndarray) -> _Encoding:
+def _normal_scores(ordered: np.ndarray) -> Encoding:
     n = len(ordered)
     reach = -ndtri(1 / (n + 1))
     knots = np.unique(
         ordered[(ndtr(np.linspace(-reach, reach, _KNOTS)) * (n + 1) - 1).round().astype(int).clip(0, n - 1)]
     )
     ranks = np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")
-    return _Encoding(knots, ndtri((ranks + 1) / (2 * n + 2)))
+    return Encoding(knots, ndtri((ranks + 1) / (2 * n + 2)))
 
 
 @compiled()

@@ -49,6 +49,7 @@ class SphereMap:
     columns: Columns
     directions: np.ndarray  # (columns of the point - 1, columns), or one factor for each column
     allows_nan: np.ndarray  # for each feature
+    categories: tuple[np.ndarray | None, ...] = ()  # for each feature, the sorted keys seen; None for a number
 
     @property
     def n_features(self) -> int:
@@ -65,6 +66,9 @@ class SphereMap:
             lifted.points[strip], lifted.radius[strip] = lift(self.columns(features[strip]), self.directions)
         if (missing := np.isnan(features)).any():
             lifted.radius[missing[:, ~self.allows_nan].any(1)] = np.nan
+        for feature, keys in enumerate(self.categories):
+            if keys is not None:
+                lifted.radius[~(missing[:, feature] | _is_among(features[:, feature], keys))] = np.nan
         return lifted
 
 
@@ -77,6 +81,10 @@ def lift(columns: np.ndarray, directions: np.ndarray) -> Lifted:
     mapped = columns * directions if directions.ndim == 1 else _LINEAR.block(columns, directions, np.float32)
     points, norms = _normalise(mapped.astype(np.float32, copy=False))
     return Lifted(points, norms / np.hypot(1, TYPICAL_NORM))
+
+
+def _is_among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    return np.searchsorted(ordered, values, "left") < np.searchsorted(ordered, values, "right")
 
 
 @compiled()

@@ -8,12 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from dask_rrelu.core.columns import Columns, fit_columns, with_bumps
+from dask_rrelu.core.columns import fit_columns, with_bumps
 from dask_rrelu.core.records import Trial
 from dask_rrelu.kernels.sphere import TYPICAL_NORM, SphereMap
+from dask_rrelu.tuning.categories import encode_categories
 from dask_rrelu.tuning.fits import Fit, Sample
 from dask_rrelu.tuning.gradients import column_gradients, feature_importances
-from dask_rrelu.tuning.plan import Plan
+from dask_rrelu.tuning.plan import Objective, Plan
+from dask_rrelu.tuning.survey import Survey
 
 MOST_DIRECTIONS = 64
 _POWER, _KEPT_VARIANCE = 0.3, 0.99
@@ -25,10 +27,12 @@ _GRADIENT_ROWS, _COLUMN_ROWS = 3000, 30_000
 _PILOT_LANDMARKS, _PILOT_VALUES = 512, 8_000_000  # values are rows times columns
 
 
-def first_sphere(features: np.ndarray, had_nan: np.ndarray) -> SphereMap:
+def first_sphere(survey: Survey, objective: Objective) -> SphereMap:
     """The map without W."""
-    columns = fit_columns(features[:_COLUMN_ROWS], had_nan)
-    return _at_typical_norm(columns, np.ones(len(columns.sources)), had_nan, features)
+    features = survey.sample.features
+    columns = fit_columns(features[:_COLUMN_ROWS], survey.had_nan, encode_categories(survey, objective))
+    sphere = SphereMap(columns, np.ones(len(columns.sources)), survey.had_nan, survey.categories)
+    return _at_typical_norm(sphere, sphere.directions, features)
 
 
 def learn_map(sample: Sample, plan: Plan, tune_ridge: bool, trials: list[Trial]) -> Plan:
@@ -72,9 +76,7 @@ def _turned(fit: Fit, sample: Sample) -> Plan:
     count = min(
         int(np.searchsorted(np.cumsum(variances[order]), _KEPT_VARIANCE * variances.sum())) + 1, MOST_DIRECTIONS
     )
-    return replace(
-        fit.plan, sphere=_at_typical_norm(sphere.columns, directions[order[:count]], sphere.allows_nan, features)
-    )
+    return replace(fit.plan, sphere=_at_typical_norm(sphere, directions[order[:count]], features))
 
 
 def _leading_axes(gradients: np.ndarray, shrinkage: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -102,17 +104,16 @@ def _bumped(fit: Fit, sample: Sample) -> Plan | None:
     importances = feature_importances(sphere, fit.expansion, features)
     if np.sort(importances)[-_BUMPED_FEATURES:].sum() < 0.5:  # as in an embedding, no feature stands out
         return None
-    columns = with_bumps(sphere.columns, features, np.argsort(-importances), _BUMPED_FEATURES)
+    numbers = [at for at in np.argsort(-importances) if not sphere.categories or sphere.categories[at] is None]
+    columns = with_bumps(sphere.columns, features, np.array(numbers), _BUMPED_FEATURES)
     if len(columns.sources) == len(sphere.columns.sources):
         return None
     sizes = importances[columns.sources] ** (_POWER / 2)
-    return replace(fit.plan, sphere=_at_typical_norm(columns, sizes, sphere.allows_nan, features))
+    return replace(fit.plan, sphere=_at_typical_norm(replace(sphere, columns=columns), sizes, features))
 
 
-def _at_typical_norm(
-    columns: Columns, directions: np.ndarray, allows_nan: np.ndarray, features: np.ndarray
-) -> SphereMap:
-    table = columns(features[:_GRADIENT_ROWS])
+def _at_typical_norm(sphere: SphereMap, directions: np.ndarray, features: np.ndarray) -> SphereMap:
+    table = sphere.columns(features[:_GRADIENT_ROWS])
     squares = np.square(table * directions if directions.ndim == 1 else table @ directions.T).sum(1)
     norm = np.sqrt(squares.clip(max=np.quantile(squares, 0.99)).mean()) or np.sqrt(squares.mean()) or 1
-    return SphereMap(columns, (directions * TYPICAL_NORM / norm).astype(np.float32), allows_nan)
+    return replace(sphere, directions=(directions * TYPICAL_NORM / norm).astype(np.float32))

@@ -90,8 +90,8 @@ class Search:
 
     def _choose_map_and_kernel(self) -> Plan:
         settings, survey, tally = self._settings, self._training.survey, self._training.strata.tally
-        features, mean_weight = survey.sample.features, tally.weight / (tally.zeros + tally.others)
-        sphere = GivenSphere(features.shape[1]) if settings.given_sphere else first_sphere(features, survey.had_nan)
+        objective, mean_weight = self._training.objective, tally.weight / (tally.zeros + tally.others)
+        sphere = GivenSphere(len(survey.had_nan)) if settings.given_sphere else first_sphere(survey, objective)
         plan = Plan(sphere, settings.kernel or USUAL_KERNEL, settings.ridge or mean_weight)
         if self._validates and not settings.given_sphere:
             self._control.observer.phase("Learning the map")
