@@ -1,7 +1,7 @@
 """The plain results that users read."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -116,3 +116,12 @@ class Evaluation:
     n_unlabelled: int
     n_unscored: int  # labelled rows whose prediction is NaN
     segments: dict[Any, "Evaluation"] = field(default_factory=dict, repr=False)
+
+
+class Axis(NamedTuple):
+    """One dimension of a grid."""
+
+    name: str
+    values: np.ndarray  # its coordinate, or else 0, 1, 2...
+    units: str | None
+    is_time: bool
