@@ -1,8 +1,8 @@
 """Tasks on a Dask cluster, whose workers may die, join or leave at any time."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
@@ -12,12 +12,14 @@ from dask.delayed import Delayed
 from dask.utils import format_time, funcname, parse_timedelta
 
 from dask_rrelu.cluster.executor import Call, Executor
+from dask_rrelu.cluster.vetting import Vetting
 from dask_rrelu.core.errors import ClusterError
 
 _WORKER_BASELINE = 250e6  # the libraries' own memory
 _USABLE_SHARE = 0.6  # beyond this share of its limit, a worker spills to disk
 _POLL_SECONDS = 1.0
 _CANCEL_SECONDS = 60
+_BRIEF_SECONDS = 0.2
 
 
 def current_client() -> distributed.Client | None:
@@ -38,8 +40,16 @@ class ClientExecutor(Executor):
     def __init__(self, client: distributed.Client) -> None:
         self.client = client
         self._seen: set[str] = set()
+        self._vetting = Vetting(client)
 
     def places(self) -> list[Any]:
+        with self._explained():
+            threads = self._await_workers()
+            self._vetting.check(threads)
+        self._seen |= threads.keys()
+        return [address for address in sorted(threads) for _ in range(threads[address])]
+
+    def _await_workers(self) -> dict[str, int]:
         patience = parse_timedelta(dask.config.get("rrelu.worker-timeout", "2 minutes"))
         deadline = time.monotonic() + patience
         while not (threads := self.client.nthreads()):
@@ -49,12 +59,12 @@ class ClientExecutor(Executor):
                     "through the Dask setting rrelu.worker-timeout."
                 )
             time.sleep(0.1)
-        self._seen |= threads.keys()
-        return [address for address in sorted(threads) for _ in range(threads[address])]
+        return threads
 
     def spare_memory(self) -> list[tuple[float, int]]:
         self.places()
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        with self._explained():
+            workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         return [
             (_USABLE_SHARE * (w["memory_limit"] or float("inf")) - _WORKER_BASELINE, w["nthreads"]) for w in workers
         ]
@@ -64,14 +74,15 @@ class ClientExecutor(Executor):
         return self.hold([Call(_constant, (value,), None)])[0]
 
     def hold(self, calls: Sequence[Call]) -> list[Any]:
-        with _large_graphs_allowed():
+        with self._explained(), _large_graphs_allowed():
             return [
                 self.client.submit(function, *args, key=f"rrelu-{funcname(function)}-{uuid4().hex}", **_near(place))
                 for function, args, place in calls
             ]
 
     def hold_graph(self, runs: Sequence[tuple[Sequence[Delayed], Any]]) -> list[Any]:
-        with _large_graphs_allowed():
+        with self._explained(), _large_graphs_allowed():
+            self._vetting.require([run for run, _ in runs])
             return [future for run, place in runs for future in self.client.compute(list(run), **_near(place))]
 
     def start(self, calls: Sequence[Call]) -> Callable[[], list[Any]]:
@@ -84,7 +95,9 @@ class ClientExecutor(Executor):
 
     def finish(self, *collections: Any) -> list[Any]:
         """Compute graphs that write. If that fails or is interrupted, none of their tasks writes afterwards."""
-        with _large_graphs_allowed():
+        self.places()
+        with self._explained(), _large_graphs_allowed():
+            self._vetting.require(collections)
             futures = self.client.compute([dask.delayed(collection) for collection in collections])
         try:
             return self.gather(futures)
@@ -104,15 +117,29 @@ class ClientExecutor(Executor):
 
     def gather(self, futures: list[distributed.Future]) -> list[Any]:
         """The results, however long they take, unless the cluster stays without workers."""
+        began = time.monotonic()
+        with self._explained():
+            results = [self._result(future) for future in futures]
+            if time.monotonic() - began > _BRIEF_SECONDS:  # a worker may have joined and done part of the work
+                self._vetting.check(self.client.nthreads())
+        return results
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            return [self._result(future) for future in futures]
+            yield
         except distributed.KilledWorker as error:
             raise ClusterError(
                 "Workers died repeatedly on one task, most often from lack of memory. "
                 "Give each worker more memory or fewer threads, or store the data in smaller chunks."
             ) from error
-        except distributed.client.FutureCancelledError as error:
-            raise ClusterError(f"The cluster dropped a task: {error}") from error
+        except Exception as error:
+            again = "Run the job again; a fit with a checkpoint resumes."
+            if self.client.status != "running" or isinstance(error, distributed.core.CommClosedError):
+                raise ClusterError(f"The connection to the scheduler was lost. {again}") from error
+            if isinstance(error, distributed.client.FutureCancelledError):
+                raise ClusterError(f"The cluster dropped a task ({error.reason}). {again}") from error
+            raise
 
     def _result(self, future: distributed.Future) -> Any:
         while True:
