@@ -27,6 +27,14 @@ class Terms(NamedTuple):
         return Terms(self.target / radius, self.softness / radius**2, self.lower * radius, self.upper * radius)
 
     @property
+    def hard(self) -> np.ndarray:
+        """The rows whose score must not be over their target. `solvers.bounded` relaxes them for the other solvers."""
+        return (self.softness == 0) & np.isinf(self.lower)
+
+    def hardened(self, rows: np.ndarray, limit: float) -> "Terms":
+        return Terms(*(np.where(rows, hard, soft) for hard, soft in zip((limit, 0, -np.inf, 0), self, strict=True)))
+
+    @property
     def stiffness(self) -> np.ndarray:
         """Each row's share of the multiplier loop's proximal weight sigma.
 

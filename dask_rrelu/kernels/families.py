@@ -22,6 +22,11 @@ class Kernel(ABC):
     def profile(self) -> Profile:
         """The function of x.z, in the form that tiles compute."""
 
+    @property
+    def scale(self) -> float:
+        """What the kernel was divided by, to make k(x, x) = 1 on the sphere."""
+        return 1.0
+
     def __call__(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
         """The (len(x), len(z)) block of kernel values, in float64."""
         x, z = np.asarray(x), np.asarray(z)
@@ -54,8 +59,12 @@ class Polynomial(Kernel):
         return cls([comb(degree, j) for j in range(check_count("degree", degree, 1, MAX_DEGREE) + 1)])
 
     @property
+    def scale(self) -> float:
+        return sum(self.coefficients)
+
+    @property
     def profile(self) -> Profile:
-        return Profile(np.divide(self.coefficients, sum(self.coefficients)))
+        return Profile(np.divide(self.coefficients, self.scale))
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,10 @@ class Multinomial(Kernel):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "degree", check_count("degree", self.degree, 1, MAX_DEGREE))
+
+    @property
+    def scale(self) -> float:
+        return self.degree + 1.0
 
     @property
     def profile(self) -> Profile:

@@ -16,13 +16,13 @@ from dask_rrelu.core.hashing import Draw
 from dask_rrelu.core.partitions import Points, select
 from dask_rrelu.core.records import Step
 from dask_rrelu.core.terms import Terms
-from dask_rrelu.kernels.expansion import Expansion
 from dask_rrelu.kernels.profile import Profile
 from dask_rrelu.solvers.problem import (
     DOUBLE,
     SINGLE,
     Control,
     Log,
+    Outcome,
     Problem,
     Solution,
     next_sigma,
@@ -31,7 +31,7 @@ from dask_rrelu.solvers.problem import (
 )
 
 _FIRST_BLOCK, _LARGEST_BLOCK = 768, 6144
-_ONE_BLOCK = 1200  # up to here, a single Newton solve beats epochs
+_ONE_BLOCK, _ONE_SHARP_BLOCK = 1200, 3000  # up to here, a single Newton solve beats epochs
 _SLOW = 0.7  # an epoch that gains this much of the one before is far from the end
 _JITTER = {SINGLE: 2e-6, DOUBLE: 1e-13}  # keeps Cholesky alive; it is centred on the iterate, so it adds no bias
 
@@ -58,11 +58,13 @@ class _Round(NamedTuple):
 
 
 def solve_dual(problem: Problem, control: Control) -> Solution:
+    return run_dual(problem, control, None).solution(problem)
+
+
+def run_dual(problem: Problem, control: Control, start: np.ndarray | None) -> Outcome:
     with serial_blas():
-        solver = _Solver(problem, control)
-        duals = solver.run()
-    expansion = Expansion.of(problem.kernel, solver.points, duals, problem.label_size)
-    return Solution(expansion, solver.log.convergence())
+        solver = _Solver(problem, control, start)
+        return Outcome(solver.points, solver.run(), solver.state.sigma, solver.log.convergence())
 
 
 def dual_memory(n_rows: int, n_columns: int) -> float:
@@ -81,15 +83,18 @@ def _scores(
 
 
 class _Solver:
-    def __init__(self, problem: Problem, control: Control) -> None:
+    def __init__(self, problem: Problem, control: Control, start: np.ndarray | None) -> None:
         self.rows, self.profile, self.control = problem.rows, problem.kernel.profile, control
         _, self.points, self.terms, _ = problem.rows.concat(_whole)
         n, sigma = len(self.points), problem.first_sigma()
         precision = problem.precision(sigma, control.tol)
-        block = n if n <= _ONE_BLOCK else _FIRST_BLOCK
+        block = n if n <= (_ONE_SHARP_BLOCK if problem.sharp else _ONE_BLOCK) else _FIRST_BLOCK
         fresh = DualState(np.zeros(n), np.zeros(n), np.zeros(n), sigma, precision, block)
         self.state: DualState = control.memory.recall(control.name) or fresh
         self.log = Log("dual", control, self.state.steps)
+        if self.state is fresh and start is not None:
+            duals = start.clip(self.terms.lower, self.terms.upper)
+            self.state = replace(fresh, duals=duals, scores=self._fresh_scores(duals, precision), anchors=duals)
 
     def run(self) -> np.ndarray:
         while True:

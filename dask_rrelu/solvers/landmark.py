@@ -16,7 +16,7 @@ from dask_rrelu.kernels.expansion import Expansion
 from dask_rrelu.solvers.basis import Basis
 from dask_rrelu.solvers.curvature import Curvature
 from dask_rrelu.solvers.passes import Iterate, PassSums, sample_curved, sum_partition
-from dask_rrelu.solvers.problem import DOUBLE, SINGLE, Control, Log, Problem, Solution, next_sigma
+from dask_rrelu.solvers.problem import DOUBLE, SINGLE, Control, Log, Outcome, Problem, Solution, next_sigma
 
 _MAX_TRIALS = 12
 _STAGE_GROWTH, _SMALLEST_STAGE = 5, 8  # the smallest stage has this many rows a landmark
@@ -49,10 +49,13 @@ class _Point(NamedTuple):
 
 def solve_landmark(problem: Problem, basis: Basis, control: Control, start: Expansion) -> Solution:
     """Minimise over the span of `basis`, from the projection of `start`."""
-    solver = _Solver(problem, basis, control, start)
-    solver.run()
-    expansion = Expansion.of(problem.kernel, basis.landmarks, solver.state.beta, problem.label_size)
-    return Solution(expansion, solver.log.convergence())
+    return _Solver(problem, basis, control, start, staged=True).run().solution(problem)
+
+
+def run_landmark(basis: Basis, first: Expansion, problem: Problem, control: Control, start: np.ndarray | None) -> Outcome:
+    """From the coefficients `start` on this basis or, with none, from the projection of `first`."""
+    function = first if start is None else replace(first, centres=basis.landmarks, coefficients=start)
+    return _Solver(problem, basis, control, function, staged=start is None).run()
 
 
 def landmark_memory(n_landmarks: int) -> float:
@@ -76,7 +79,7 @@ def _between(short: tuple[float, float, float], long: tuple[float, float, float]
 
 
 class _Solver:
-    def __init__(self, problem: Problem, basis: Basis, control: Control, start: Expansion) -> None:
+    def __init__(self, problem: Problem, basis: Basis, control: Control, start: Expansion, *, staged: bool) -> None:
         self.problem, self.basis, self.control = problem, basis, control
         self.rank, self.n_columns = basis.landmarks.shape
         self.landmarks = problem.rows.share(basis.landmarks)
@@ -88,23 +91,23 @@ class _Solver:
         # More rows save passes, but this process factorises them alone, however large the cluster is.
         extra = min(one_pass / 4, _HESSIAN_FLOPS / (2 * self.rank**2))
         self.hessian_rows = min(max(2048, least, min(one_pass, usual), extra), self.most_hessian_rows)
-        self.state = self._first_state(start, control.memory.recall(control.name))
+        self.state = self._first_state(start, control.memory.recall(control.name), staged)
         self.log = Log("landmark", control, self.state.steps)
 
-    def _first_state(self, start: Expansion, recalled: LandmarkState | None) -> LandmarkState:
+    def _first_state(self, start: Expansion, recalled: LandmarkState | None, staged: bool) -> LandmarkState:
         if recalled and np.array_equal(recalled.landmarks, self.basis.landmarks):
             return recalled
         if recalled:  # another machine's rounding chose other landmarks, so only the function carries over
             start = replace(start, centres=recalled.landmarks, coefficients=recalled.beta)
         sigma, stages = self.problem.first_sigma(), [self.problem.n_rows]
-        while stages[0] >= _STAGE_GROWTH * max(_SMALLEST_STAGE * self.rank, 4096) and not sigma:
+        while stages[0] >= _STAGE_GROWTH * max(_SMALLEST_STAGE * self.rank, 4096) and staged and not sigma:
             stages.insert(0, stages[0] // _STAGE_GROWTH)
         coordinates = self.basis.whiten(replace(start, precision=DOUBLE)(self.basis.landmarks))
         precision = self.problem.precision(sigma, self.control.tol)
         function = self.basis.landmarks, self.basis.coefficients(coordinates), coordinates
         return LandmarkState(*function, np.zeros((0, self.rank)), np.array([sigma]), precision, tuple(stages[:-1]))
 
-    def run(self) -> None:
+    def run(self) -> Outcome:
         # Each sample is drawn from the next larger one, so the source is read once for all of them.
         samples = [self.problem.rows]
         for size in reversed(self.state.stages):
@@ -116,6 +119,7 @@ class _Solver:
             self.state = replace(self.state, stages=self.state.stages[1:])
         self.rows = self.problem.rows
         self._converge()
+        return Outcome(self.basis.landmarks, self.state.beta, float(self.state.sigmas[-1]), self.log.convergence())
 
     def _approach(self, size: int) -> None:
         """Steps on a sample, until what is left to gain is small beside the sample's own error."""
@@ -136,7 +140,7 @@ class _Solver:
             objective = point.sums.loss + 0.5 * float(point.coordinates @ point.coordinates)
             bound = max(self.state.bound, objective - gap)
             self.log.record(objective - bound, objective)
-            if self.log.converged or self.log.exhausted:
+            if (self.log.converged and len(self.log.steps) > self.control.must_move) or self.log.exhausted:
                 return
             self.state = state = replace(self.state, bound=bound, steps=self.log.steps)
             if sigma := next_sigma(state.sigmas[-1], inner_gap, gap):

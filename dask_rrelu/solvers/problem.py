@@ -23,13 +23,16 @@ class Problem(NamedTuple):
     sample: Points  # a few of the rows, at their own weights, in this process
     kernel: Kernel
     n_threads: int | None = None  # for work on the sample
+    sigma: float | None = None  # where an earlier multiplier loop left off
+    sharp: bool = False  # wants float64 and Newton steps, whatever the tolerance
 
     def first_sigma(self) -> float:
         """The multiplier loop's first proximal weight, or 0 if no row has zero softness and none is needed."""
-        return 0.0 if self.sample.terms.softness.all() else 0.5 * (self.label_size or 1.0)
+        usual = 0.5 * (self.label_size or 1.0)
+        return 0.0 if self.sample.terms.softness.all() else min(usual, self.sigma or usual)
 
     def precision(self, sigma: float, tol: float) -> str:
-        return precision_for(self.sample.terms.anchored(0, sigma), tol)
+        return DOUBLE if self.sharp else precision_for(self.sample.terms.anchored(0, sigma), tol)
 
     @property
     def label_size(self) -> float:
@@ -50,6 +53,7 @@ class Control:
     observer: Observer = field(default_factory=Observer)
     memory: Memory = field(default_factory=Memory)
     min_iter: int = 1
+    must_move: bool = False  # a warm start that meets `tol` still takes a step
     name: str = "solution"  # under which the memory keeps this solve's state
 
 
@@ -57,6 +61,19 @@ class Control:
 class Solution:
     expansion: Expansion
     convergence: Convergence
+
+
+class Outcome(NamedTuple):
+    """A solver's end, from which it can start on a nearby problem."""
+
+    centres: np.ndarray
+    coefficients: np.ndarray
+    sigma: float
+    convergence: Convergence
+
+    def solution(self, problem: Problem) -> Solution:
+        expansion = Expansion.of(problem.kernel, self.centres, self.coefficients, problem.label_size)
+        return Solution(expansion, self.convergence)
 
 
 def resumable(control: Control, solve: Callable[[], Solution]) -> Solution:
@@ -75,10 +92,10 @@ class Log:
         self.entries = steps[-1].entries if steps else 0.0
         self._began = time.perf_counter() - (steps[-1].seconds if steps else 0)
 
-    def record(self, gap: float, objective: float) -> None:
-        step = Step(
-            len(self.steps) + 1, relative(gap, objective), objective, time.perf_counter() - self._began, self.entries
-        )
+    def record(self, gap: float, objective: float, scale: float | None = None) -> None:
+        """The gap is taken as a share of `scale`, or else of the objective."""
+        share = relative(gap, objective if scale is None else scale)
+        step = Step(len(self.steps) + 1, share, objective, time.perf_counter() - self._began, self.entries)
         self.steps += (step,)
         self._control.observer.step(step)
 

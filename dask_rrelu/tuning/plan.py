@@ -46,7 +46,9 @@ class Objective(NamedTuple):
 
     def terms(self, labels: np.ndarray, weights: np.ndarray) -> Terms:
         """At ridge 1."""
-        return self.settings.loss.terms(self.scaled(labels), weights, self.scale, self.settings.zero_weight)
+        settings = self.settings
+        terms = settings.loss.terms(self.scaled(labels), weights, self.scale, settings.zero_weight)
+        return terms if settings.epsilon is None else terms.hardened(labels == 0, settings.epsilon)
 
 
 def to_points(batch: Batch, sphere: Sphere, objective: Objective, strata: Strata) -> Points:

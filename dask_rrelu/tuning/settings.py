@@ -25,6 +25,8 @@ class Settings:
     fpr: float | None = None  # None for no certificate
     confidence: float | None = None  # None for an estimate
     clip: tuple[float, float] | None = None  # the agnostic learner's, if it has one
+    norm_bound: float | None = None  # on |f|^2 for the unscaled kernel, in place of a ridge
+    epsilon: float | None = None  # the most that a zero row may score, if it is a hard constraint
 
     @property
     def reliable(self) -> bool:
