@@ -8,17 +8,24 @@ if TYPE_CHECKING:
     from dask_rrelu.estimators.evaluation import evaluate
     from dask_rrelu.estimators.loading import load
     from dask_rrelu.estimators.reliable import ReliableRegressor
+    from dask_rrelu.estimators.relu import ReliableReLU
 
-__all__ = ["KernelRegressor", "ReliableRegressor", "evaluate", "load"]
+__all__ = ["KernelRegressor", "ReliableReLU", "ReliableRegressor", "evaluate", "load"]
 
-_HOMES = {"KernelRegressor": "agnostic", "ReliableRegressor": "reliable", "evaluate": "evaluation", "load": "loading"}
+_HOMES = {
+    "KernelRegressor": "estimators.agnostic",
+    "ReliableReLU": "estimators.relu",
+    "ReliableRegressor": "estimators.reliable",
+    "evaluate": "estimators.evaluation",
+    "load": "estimators.loading",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Importing on first use keeps `--help` instant and spares the workers scikit-learn.
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.estimators.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

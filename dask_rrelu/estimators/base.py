@@ -42,7 +42,7 @@ class KernelMachine(RegressorMixin, BaseEstimator):
 
     kernel: Any
     loss: Any
-    ridge: Any
+    ridge: Any = "auto"
     sphere: str
     solver: str
     n_landmarks: int | None
@@ -59,6 +59,7 @@ class KernelMachine(RegressorMixin, BaseEstimator):
         """
         settings = self.check_parameters()
         table = labelled_rows(as_table(X, y, sample_weight, groups))
+        self._check_table(table)
         memory = Memory() if self.checkpoint is None else Checkpoint(Location(self.checkpoint), CHECKPOINT_TYPES)
         seed = self._seed(memory)
         with ProgressBar(settings.tol) if self.verbose else nullcontext(Observer()) as observer:
@@ -165,6 +166,9 @@ class KernelMachine(RegressorMixin, BaseEstimator):
         if "fitted_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self.fitted_
+
+    def _check_table(self, table: Table) -> None:
+        """Refuse, before any row is read, what this estimator cannot fit."""
 
     def _learn(self, training: Training, control: Control) -> Learned:
         return learn(training, control)

@@ -11,6 +11,7 @@ from dask_rrelu.data.table import Table
 from dask_rrelu.kernels.predictor import Predictor
 
 _SCORED_BYTES = 40
+_USUAL_RATE = 0.05
 
 
 def calibrate_on(
@@ -25,6 +26,25 @@ def calibrate_on(
     grouping = Grouping(census.grouped, in_order, census.n_units)
     assert predictor.clip is not None
     return certify(scored.map(_as_scored), promise, grouping, predictor.clip[1], seed)
+
+
+def explained_share(rows: Rows[Batch], n_rows: int, predictor: Predictor, certified: bool) -> float:
+    """1 - positive loss / the zero predictor's. A threshold with no certificate is first raised to the usual rate."""
+    scored = rows.map(_with_scores_as_features, rows.share(predictor)).keep(n_rows * _SCORED_BYTES)
+    assert predictor.clip is not None and predictor.threshold is not None
+    threshold = predictor.threshold
+    if not certified and (zeros := take_census(scored, None, 0).tally.zeros):
+        promise, grouping = Promise(max(_USUAL_RATE, 1 / (zeros + 0.5)), None), Grouping(False, False, zeros)
+        estimate, _ = certify(scored.map(_as_scored), promise, grouping, predictor.clip[1], seed=0)
+        threshold = max(threshold, estimate.threshold)
+    loss, zero_loss = scored.sum(_positive_losses, threshold, predictor.clip)
+    return float(1 - loss / zero_loss) if zero_loss else 0.0
+
+
+def _positive_losses(batch: Batch, threshold: float, clip: tuple[float, float]) -> np.ndarray:
+    scores, labels = batch.features[:, 0], batch.labels
+    errors = np.where((scores > threshold) & (labels > 0), scores.clip(*clip), 0) - labels
+    return np.square([errors, labels]) @ batch.weights
 
 
 def _with_scores_as_features(batch: Batch, predictor: Predictor) -> Batch:

@@ -6,11 +6,13 @@ from dask_rrelu.core.errors import InputError
 from dask_rrelu.estimators.agnostic import KernelRegressor
 from dask_rrelu.estimators.base import KernelMachine
 from dask_rrelu.estimators.reliable import ReliableRegressor
+from dask_rrelu.estimators.relu import ReliableReLU
 from dask_rrelu.estimators.stored_types import MODEL_TYPES
 from dask_rrelu.storage.locations import Location
 from dask_rrelu.storage.models import read_model
 
-ESTIMATORS: dict[str, type[KernelMachine]] = {kind.__name__: kind for kind in (ReliableRegressor, KernelRegressor)}
+_KINDS: tuple[type[KernelMachine], ...] = (ReliableRegressor, ReliableReLU, KernelRegressor)
+ESTIMATORS = {kind.__name__: kind for kind in _KINDS}
 
 
 def load(path: str | os.PathLike[str]) -> KernelMachine:

@@ -2,24 +2,16 @@
 
 import os
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
-from sklearn.utils import Tags
-
-from dask_rrelu.core.errors import InputError, check_number
-from dask_rrelu.core.fingerprint import fingerprint
-from dask_rrelu.core.holdout import Promise
-from dask_rrelu.core.records import Certificate, Curve
-from dask_rrelu.data.inputs import labelled_rows
-from dask_rrelu.data.partitioning import partition
-from dask_rrelu.estimators.base import KernelMachine
-from dask_rrelu.estimators.calibration import calibrate_on
+from dask_rrelu.core.errors import check_number
+from dask_rrelu.estimators.thresholded import ThresholdedMachine
 from dask_rrelu.kernels import Kernel
 from dask_rrelu.losses import Loss
 from dask_rrelu.tuning.settings import Settings
 
 
-class ReliableRegressor(KernelMachine):
+class ReliableRegressor(ThresholdedMachine):
     """The least loss on positive rows, at a certified rate of false positives on zero rows.
 
     A zero row costs only where its score is above 0. The threshold comes from held-out rows.
@@ -60,33 +52,6 @@ class ReliableRegressor(KernelMachine):
         self.solver, self.n_landmarks, self.tol, self.max_iter = solver, n_landmarks, tol, max_iter
         self.checkpoint, self.verbose, self.random_state = checkpoint, verbose, random_state
 
-    def calibrate(self, X: Any, y: Any, fpr: float | None = None, groups: Any = None) -> Self:
-        """Certify a new threshold, with no refit, on rows that the model has not seen. Zero rows are enough.
-
-        `fpr` defaults to the present certificate's.
-        """
-        fitted, settings = self._fitted, self.check_parameters()
-        if fpr is None and fitted.certificate is None:
-            raise InputError("This model has no certificate yet, so calibrate needs a rate. Pass fpr, such as 0.05.")
-        rate = fitted.certificate.fpr if fpr is None and fitted.certificate else check_number("fpr", fpr, 0, 1)
-        table = labelled_rows(self._table(X, y=y, groups=groups))
-        if groups is None and table.groups is None and fitted.certificate and fitted.certificate.n_groups:
-            raise InputError(
-                "This model was certified on groups of dependent rows, but these rows have none. Pass groups= "
-                "(--group NAME), or groups=False (--group none) if they are independent."
-            )
-        rows = partition(table, settings.zero_below, reused=True)
-        if rows.sum(fingerprint).digests()[0] == fitted.data_hash:
-            raise InputError(
-                "These are the rows that the model was fitted on, and its scores on them are too good to certify "
-                "anything. Calibrate on fresh rows, or fit again with the new fpr."
-            )
-        result = calibrate_on(
-            rows, table.n_rows, table, fitted.predictor, Promise(rate, settings.confidence), fitted.seed
-        )
-        self.fitted_ = fitted.certified(*result, table.group_name)
-        return self
-
     def check_parameters(self) -> Settings:
         return replace(
             super().check_parameters(),
@@ -95,18 +60,3 @@ class ReliableRegressor(KernelMachine):
             fpr=None if self.fpr is None else check_number("fpr", self.fpr, 0, 1),
             confidence=None if self.confidence is None else check_number("confidence", self.confidence, 0, 1),
         )
-
-    @property
-    def certificate_(self) -> Certificate | None:
-        """None after a fit with `fpr=None`."""
-        return self._fitted.certificate
-
-    @property
-    def curve_(self) -> Curve | None:
-        """Threshold, positive loss and recall against the false-positive rate. None without held-out rows."""
-        return self._fitted.curve
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = True
-        return tags

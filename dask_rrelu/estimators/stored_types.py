@@ -9,6 +9,7 @@ from dask_rrelu.kernels.expansion import Expansion
 from dask_rrelu.kernels.predictor import Predictor
 from dask_rrelu.kernels.sphere import GivenSphere, SphereMap
 from dask_rrelu.losses import Absolute, Huber, Quantile, Squared
+from dask_rrelu.solvers.bounded import BoundedSolution, Feasibility, PathState, Relaxed
 from dask_rrelu.solvers.dual import DualState
 from dask_rrelu.solvers.landmark import LandmarkState
 from dask_rrelu.solvers.problem import Solution
@@ -16,7 +17,7 @@ from dask_rrelu.tuning.plan import Plan
 
 _PARAMETERS = (Multinomial, Network, Polynomial, Absolute, Huber, Quantile, Squared)
 _FUNCTIONS = (Predictor, GivenSphere, SphereMap, Columns, Expansion, Link)
-_RECORDS = (Certificate, Convergence, Curve, RowCounts, Step, Trial, Tuning)
+_RECORDS = (Certificate, Convergence, Curve, Feasibility, RowCounts, Step, Trial, Tuning)
 
 MODEL_TYPES = (Fitted, *_PARAMETERS, *_FUNCTIONS, *_RECORDS)
-CHECKPOINT_TYPES = (*MODEL_TYPES, Plan, Solution, DualState, LandmarkState)
+CHECKPOINT_TYPES = (*MODEL_TYPES, Plan, Solution, DualState, LandmarkState, BoundedSolution, PathState, Relaxed)

@@ -14,6 +14,7 @@ from dask_rrelu.data.partitioning import partition
 from dask_rrelu.data.table import Table
 from dask_rrelu.estimators.calibration import calibrate_on
 from dask_rrelu.kernels.predictor import Predictor
+from dask_rrelu.solvers.bounded import Feasibility
 from dask_rrelu.solvers.problem import Control
 from dask_rrelu.tuning.learning import Learned, check_memory
 from dask_rrelu.tuning.plan import Objective
@@ -40,6 +41,7 @@ class Fitted:
     certificate: Certificate | None = None
     curve: Curve | None = None
     feature_kinds: tuple[str, ...] | None = None
+    feasibility: Feasibility | None = None
 
     def certified(self, certificate: Certificate, curve: Curve | None, group_name: str | None) -> "Fitted":
         """With a new threshold. Zero rows alone give no curve, and the old one still describes the scores."""
@@ -54,6 +56,11 @@ Learn = Callable[[Training, Control], Learned]
 
 def train(table: Table, settings: Settings, learn: Learn, seed: int, observer: Observer, memory: Memory) -> Fitted:
     promise = None if settings.fpr is None else Promise(settings.fpr, settings.confidence)
+    if settings.given_sphere and "category" in (kinds := table.names.kinds or ()):
+        raise InputError(
+            f"{table.names.feature(kinds.index('category'))} holds categories, but sphere='given' takes rows as they "
+            "are. Encode it as numbers, or use sphere='auto'."
+        )
     check_memory(settings, table.n_rows, table.n_features)
     observer.phase("Reading")
     rows = partition(table, settings.zero_below, reused=True)
@@ -64,16 +71,16 @@ def train(table: Table, settings: Settings, learn: Learn, seed: int, observer: O
     _check_labels(tally, settings, table.names.label)
     split = Split(0, seed) if promise is None else choose_split(census, promise, seed)
     training, strata = rows.map(left_in, split), Strata(tally, 1 - split.cut)
-    survey = survey_rows(training, strata, table.n_features, seed)
+    survey = survey_rows(training, strata, table.n_features, seed, table.names)
     _check_survey(survey, settings, tally, table.names)
-    objective = Objective.for_labels(settings, survey.sample.labels)
+    objective = Objective.for_labels(settings, survey)
     control = Control(settings.tol, settings.max_iter, seed, observer, memory)
     learned = learn(Training(training, survey, strata, objective), control)
     n_held = tally.zeros + tally.others - survey.n_rows
     counts = RowCounts(survey.n_rows, n_held, tally.unlabelled, tally.weightless)
     described = table.names.features, table.names.dimension, table.label_units, table.group_name, data_hash, seed
     fitted = Fitted(learned.predictor, learned.convergence, learned.tuning, counts, learned.importances, *described)
-    fitted = replace(fitted, feature_kinds=table.names.kinds)
+    fitted = replace(fitted, feature_kinds=table.names.kinds, feasibility=learned.feasibility)
     if promise is None:
         return fitted
     observer.phase("Certifying")
@@ -86,6 +93,11 @@ def _check_survey(survey: Survey, settings: Settings, tally: Tally, names: Names
         raise InputError(
             f"All {tally.others:,} positive labels fell among the held-out rows, leaving none to learn from. "
             "Add positive rows, or change random_state (--seed)."
+        )
+    if settings.epsilon and settings.given_sphere and survey.largest_label > 1:
+        raise InputError(
+            f"The label {names.label!r} reaches {survey.largest_label:g}; the paper's learner expects 1 at most. "
+            "Scale the labels, or use sphere='auto'."
         )
     if settings.given_sphere and survey.had_nan.any():
         raise InputError(

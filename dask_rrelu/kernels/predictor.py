@@ -25,6 +25,9 @@ class Predictor:
         return self.link(radius * self.expansion(points))
 
     def predict(self, features: np.ndarray, ids: np.ndarray) -> np.ndarray:
-        scores = self.score(features, ids)
+        return self.decide(self.score(features, ids))
+
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        """The predictions for these scores."""
         amounts = scores if self.clip is None else scores.clip(*self.clip)
         return amounts if self.threshold is None else np.where(scores <= self.threshold, 0.0, amounts)

@@ -13,10 +13,10 @@ import numpy as np
 
 from dask_rrelu.core.partitions import Points, select
 from dask_rrelu.core.protocol import Observer
-from dask_rrelu.core.records import Convergence, Step
+from dask_rrelu.core.records import Step
 from dask_rrelu.core.terms import Terms
 from dask_rrelu.kernels.expansion import Expansion
-from dask_rrelu.solvers.problem import DOUBLE, Control, Log, Outcome, Problem
+from dask_rrelu.solvers.problem import DOUBLE, Control, Log, Outcome, Problem, Solution
 
 Solver = Callable[[Problem, Control, np.ndarray | None], Outcome]  # from these coefficients, if any
 
@@ -30,16 +30,14 @@ _CENTRES_A_TASK = 2048
 class Feasibility:
     """How a fitted function stands to its constraints, on the training rows."""
 
-    ridge: float  # the norm bound's multiplier
+    bound: float
+    ridge: float  # its multiplier
     squared_norm: float
     violation: float  # the most by which a hard row's score is over its limit
-    loss: float
 
 
 @dataclass(frozen=True, eq=False)
-class BoundedSolution:
-    expansion: Expansion
-    convergence: Convergence
+class BoundedSolution(Solution):
     feasibility: Feasibility
 
 
@@ -61,6 +59,7 @@ class PathState:
     tol: float  # of the next inner solve
     upper: float
     lower: float = 0.0
+    reach: float = _LARGEST_MOVE  # the most by which the ridge may move next
     sigma: float | None = None
     last: Relaxed | None = None
     opposite: Relaxed | None = None  # the latest on the other side of the bound
@@ -99,8 +98,8 @@ class _Path(Observer):
                 break
             self.control.memory.remember(self.control.name, state)
         assert state.best is not None and state.last is not None
-        excess, _ = self.problem.rows.map(_score, self.problem.rows.share(state.best)).reduce(_excess, np.maximum)
-        feasibility = Feasibility(state.last.ridge, self._squared_norm(state.best), float(excess), state.upper)
+        excess, _ = self.problem.rows.map(_score, self.problem.rows.share(state.best)).reduce(_excess, _larger)
+        feasibility = Feasibility(self.bound, state.last.ridge, self._squared_norm(state.best), float(excess))
         return BoundedSolution(state.best, self.log.convergence(), feasibility)
 
     def step(self, step: Step) -> None:
@@ -135,9 +134,14 @@ class _Path(Observer):
         self.log.solver, self.log.steps = outcome.convergence.solver, self.log.steps[:-1]
         self.log.record(self._gap, self.state.upper, self.zero_loss)
         wanted = max(self._aim, 0.03 * self._gap)
+        # Inexact solves and a moving steepness make the norm noisy, so the ridge stays near a crossing.
+        crossing = np.exp(abs(np.log(ridge / opposite.ridge))) if crossed and opposite else np.inf
+        reach = float(np.clip(min(crossing, state.reach**2), 1.01, _LARGEST_MOVE))
+        settled = state.last if scaling_cost < 0.1 * self.zero_loss else None
         self.state = replace(
             self.state,
-            ridge=self._next_ridge(found, state.last),
+            ridge=self._next_ridge(found, settled, reach),
+            reach=reach,
             steepness=state.steepness * float(np.clip(scaling_cost / (0.2 * wanted or 1), 1, _LARGEST_MOVE)),
             tol=min(0.03, 0.2 * wanted / (ridge * end.objective or 1)),
             sigma=3 * outcome.sigma,
@@ -161,15 +165,15 @@ class _Path(Observer):
         control.memory.remember(name, None)
         return outcome
 
-    def _next_ridge(self, found: Relaxed, last: Relaxed | None) -> float:
+    def _next_ridge(self, found: Relaxed, last: Relaxed | None, reach: float) -> float:
         """A secant step on the logarithms. The slope of any convex problem lies between -2 and 0."""
         if not found.squared_norm:
             return found.ridge / _LARGEST_MOVE
-        slope = -0.5
+        slope = 0.0
         if last and last.squared_norm and last.ridge != found.ridge:
             slope = np.log(found.squared_norm / last.squared_norm) / np.log(found.ridge / last.ridge)
-        move = np.log(self.bound / found.squared_norm) / np.clip(slope, -2, -0.02)
-        ridge = found.ridge * np.exp(np.clip(move, -np.log(_LARGEST_MOVE), np.log(_LARGEST_MOVE)))
+        move = np.log(self.bound / found.squared_norm) / (np.clip(slope, -2, -0.02) if slope < 0 else -1)
+        ridge = found.ridge * np.exp(np.clip(move, -np.log(reach), np.log(reach)))
         # Under a slack bound, this ridge already leaves less than the gap that is wanted.
         return float(max(ridge, min(found.ridge, 0.5 * self._aim / self.bound)))
 
@@ -184,7 +188,7 @@ class _Path(Observer):
         """The function scaled until no hard row is over its limit, its loss, and how much of that the scaling cost."""
         rows, function = self.problem.rows, _times(function, 1.0)
         scored = rows.map(_score, rows.share(function)).keep(40 * self.problem.n_rows)
-        factor = 1 / (1 + scored.reduce(_excess, np.maximum)[1])
+        factor = 1 / (1 + scored.reduce(_excess, _larger)[1])
         before, after = scored.sum(_losses, np.array([1, factor]))
         return _times(function, factor), float(after), float(after - before)
 
@@ -224,6 +228,10 @@ def _excess(scored: _Scored) -> np.ndarray:
     """The most by which a hard row is over its limit: as it is, and as a share of that limit."""
     terms, scores = select(scored, scored.terms.hard)
     return np.array([np.max(scores - terms.target, initial=0), np.max(scores / terms.target - 1, initial=0)])
+
+
+def _larger(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.maximum(left, right)
 
 
 def _losses(scored: _Scored, factors: np.ndarray) -> np.ndarray:

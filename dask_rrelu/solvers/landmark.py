@@ -21,7 +21,7 @@ from dask_rrelu.solvers.problem import DOUBLE, SINGLE, Control, Log, Outcome, Pr
 _MAX_TRIALS = 12
 _STAGE_GROWTH, _SMALLEST_STAGE = 5, 8  # the smallest stage has this many rows a landmark
 _STAGE_TOL, _STAGE_STEPS = 0.05, 15
-_HESSIAN_ROWS = 3, 10  # a landmark, at first: the least, and the usual
+_HESSIAN_ROWS = 3, 10, 100  # a landmark: the least, the usual and the most
 _MOST_HESSIAN_BYTES, _HESSIAN_FLOPS = 32e6, 3e11
 
 
@@ -52,7 +52,9 @@ def solve_landmark(problem: Problem, basis: Basis, control: Control, start: Expa
     return _Solver(problem, basis, control, start, staged=True).run().solution(problem)
 
 
-def run_landmark(basis: Basis, first: Expansion, problem: Problem, control: Control, start: np.ndarray | None) -> Outcome:
+def run_landmark(
+    basis: Basis, first: Expansion, problem: Problem, control: Control, start: np.ndarray | None
+) -> Outcome:
     """From the coefficients `start` on this basis or, with none, from the projection of `first`."""
     function = first if start is None else replace(first, centres=basis.landmarks, coefficients=start)
     return _Solver(problem, basis, control, function, staged=start is None).run()
@@ -86,8 +88,8 @@ class _Solver:
         self.rows, self.work_since_hessian = problem.rows, 0.0
         self.curvature: Curvature | None = None
         one_pass = problem.n_rows * (self.n_columns + 16) / self.rank  # the rows that cost as much in the Hessian
-        least, usual = (self.rank * rows for rows in _HESSIAN_ROWS)
-        self.most_hessian_rows = max(usual, _MOST_HESSIAN_BYTES / (4 * self.n_columns))
+        least, usual, most = (self.rank * rows for rows in _HESSIAN_ROWS)
+        self.most_hessian_rows = max(usual, min(most, _MOST_HESSIAN_BYTES / (4 * self.n_columns)))
         # More rows save passes, but this process factorises them alone, however large the cluster is.
         extra = min(one_pass / 4, _HESSIAN_FLOPS / (2 * self.rank**2))
         self.hessian_rows = min(max(2048, least, min(one_pass, usual), extra), self.most_hessian_rows)
@@ -155,6 +157,10 @@ class _Solver:
             else:
                 return  # a fresh Newton step in float64 gains nothing
 
+    @property
+    def _has_corners(self) -> bool:
+        return bool(self.state.sigmas[-1]) or self.problem.sharp
+
     def _restart(self, **changes: Any) -> _Point:
         self.state, self.curvature = replace(self.state, **changes), None
         return self._evaluate(self.state.coordinates)
@@ -164,7 +170,7 @@ class _Solver:
         slope, length, best = point.gradient @ direction, 1.0, None
         noise = 100 * np.finfo(self.state.precision).eps * abs(point.value)
         # A smoothed corner is narrow, and Newton's method learns of it only if the search stops inside it.
-        flat = -slope * (0.1 if self.state.sigmas[-1] else 0.8)
+        flat = -slope * (0.1 if self._has_corners else 0.8)
         short, long = (0.0, slope, point.value), None
         for _ in range(_MAX_TRIALS if slope < 0 else 0):
             trial = self._evaluate(point.coordinates + length * direction)
@@ -205,11 +211,11 @@ class _Solver:
         cost = (min(self.hessian_rows, n_curved) + self.rank / 3) * self.rank / row_cost
         cost += min(1, self.hessian_rows / n_curved) * n_rows
         if self.curvature is not None:
-            if self.work_since_hessian < (cost / 2 if self.state.sigmas[-1] else 3 * cost + 4 * n_rows):
+            if self.work_since_hessian < (cost / 2 if self._has_corners else 3 * cost + 4 * n_rows):
                 return self.curvature
             self.hessian_rows = min(2 * self.hessian_rows, self.most_hessian_rows)
         size = self.hessian_rows
-        pairs = self.curvature.pairs if self.curvature and size < n_curved else []
+        pairs = self.curvature.pairs if self.curvature and size < n_curved and not self.problem.sharp else []
         self.curvature, self.work_since_hessian = None, 0
         rates = (1.0, 0.0) if size >= n_curved else (0.5 * size / n_curved, 0.5 * size / (sums.curvature or np.inf))
         seed = self.control.seed, Draw.HESSIAN, len(self.log.steps)

@@ -1,27 +1,33 @@
 """From training rows to a predictor: search for the settings, then solve on all rows."""
 
+import zlib
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dask_rrelu.cluster.memory import check_client_memory
+from dask_rrelu.core.link import Link
 from dask_rrelu.core.records import Convergence, Tuning
+from dask_rrelu.kernels.expansion import Expansion
 from dask_rrelu.kernels.predictor import Predictor
-from dask_rrelu.solvers.basis import build_basis
-from dask_rrelu.solvers.dual import dual_memory, solve_dual
-from dask_rrelu.solvers.landmark import landmark_memory, solve_landmark
+from dask_rrelu.solvers.basis import Basis, build_basis
+from dask_rrelu.solvers.bounded import BoundedSolution, Feasibility, solve_bounded
+from dask_rrelu.solvers.dual import dual_memory, run_dual, solve_dual
+from dask_rrelu.solvers.landmark import landmark_memory, run_landmark, solve_landmark
 from dask_rrelu.solvers.problem import Control, Problem, Solution, resumable
 from dask_rrelu.solvers.sampling import choose_basis, pilot
 from dask_rrelu.tuning.directions import MOST_DIRECTIONS
 from dask_rrelu.tuning.fits import Fit
 from dask_rrelu.tuning.gradients import feature_importances
+from dask_rrelu.tuning.kernel_race import USUAL_KERNEL
 from dask_rrelu.tuning.plan import Plan
 from dask_rrelu.tuning.search import Search, Training
 from dask_rrelu.tuning.settings import Settings
 
 _USUAL_LANDMARKS = 2048  # where validation cannot say
-_LOW_RANK = 512
+_LOW_RANK, _SHARP_LOW_RANK = 512, 64  # with too few rows to look for this rank, the dual is quick anyway
 _IMPORTANCE_ROWS = 1000
 
 
@@ -30,6 +36,7 @@ class Learned(NamedTuple):
     convergence: Convergence
     tuning: Tuning
     importances: np.ndarray
+    feasibility: Feasibility | None = None
 
 
 def check_memory(settings: Settings, n_rows: int, n_features: int) -> None:
@@ -44,41 +51,85 @@ def check_memory(settings: Settings, n_rows: int, n_features: int) -> None:
 
 
 def learn(training: Training, control: Control) -> Learned:
-    search, objective, survey = Search(training, control), training.objective, training.survey
+    objective, survey, settings = training.objective, training.survey, training.objective.settings
+    soft = _as_ridge_problem(training) if settings.norm_bound else training
+    search = Search(soft, control)
     plan, tuned = search.run()
     control.observer.phase("Solving")
-    solution = resumable(control, lambda: _solve(training, plan, tuned, control))
+    solve = partial(_solve_bounded, soft) if settings.norm_bound else _solve
+    solution = resumable(control, lambda: solve(training, plan, tuned, control))
     control.memory.remember(control.name, solution, now=True)
     expansion, convergence = solution.expansion, solution.convergence
-    link = search.link(tuned, expansion).in_units(objective.scale, objective.offset)
-    if objective.settings.reliable:
-        predictor = Predictor(plan.sphere, expansion, link, (0.0, survey.largest_label), threshold=0.0)
-    else:
-        predictor = Predictor(plan.sphere, expansion, link, objective.settings.clip)
+    feasibility = solution.feasibility if isinstance(solution, BoundedSolution) else None
+    link = Link.identity() if feasibility else search.link(tuned, expansion)
+    predictor = Predictor(plan.sphere, expansion, link.in_units(objective.scale, objective.offset), *_cuts(training))
     n_landmarks = len(expansion.centres) if convergence.solver == "landmark" else None
-    tuning = Tuning(plan.kernel, plan.ridge, n_landmarks, plan.sphere.n_columns, tuple(search.trials))
+    ridge = feasibility.ridge if feasibility else plan.ridge
+    tuning = Tuning(plan.kernel, ridge, n_landmarks, plan.sphere.n_columns, tuple(search.trials))
     importances = feature_importances(plan.sphere, expansion, survey.sample.features[:_IMPORTANCE_ROWS])
-    return Learned(predictor, convergence, tuning, importances)
+    return Learned(predictor, convergence, tuning, importances, feasibility)
+
+
+def _cuts(training: Training) -> tuple[tuple[float, float] | None, float | None]:
+    """The clip and the threshold, before any certificate."""
+    settings, scale = training.objective.settings, training.objective.scale
+    if settings.epsilon:
+        return (0.0, scale), 2 * settings.epsilon * scale
+    return ((0.0, training.survey.largest_label), 0.0) if settings.reliable else (settings.clip, None)
+
+
+def _as_ridge_problem(training: Training) -> Training:
+    """The ordinary problem on which a bounded one's map and landmarks are chosen. A bound suits one kernel only."""
+    settings, tally = training.objective.settings, training.strata.tally
+    settings = replace(settings, norm_bound=None, epsilon=None, kernel=settings.kernel or USUAL_KERNEL)
+    if settings.given_sphere:
+        n_landmarks = None if training.exact else settings.n_landmarks or _USUAL_LANDMARKS
+        settings = replace(settings, ridge=tally.weight / (tally.zeros + tally.others), n_landmarks=n_landmarks)
+    return training._replace(objective=training.objective._replace(settings=settings))
 
 
 def _solve(training: Training, plan: Plan, tuned: Fit | None, control: Control) -> Solution:
-    problem, settings = training.pool(plan.sphere).problem(plan.kernel, plan.ridge), training.objective.settings
-    if training.exact and (settings.solver == "dual" or not _has_low_rank(problem, control)):
+    problem = training.pool(plan.sphere).problem(plan.kernel, plan.ridge)
+    if (span := _choose_span(training, problem, tuned, control)) is None:
         return solve_dual(problem, control)
-    size = min(settings.n_landmarks or _USUAL_LANDMARKS, problem.n_rows)
-    if tuned is None:
-        start = pilot(problem, size, control.seed)
-        return solve_landmark(problem, choose_basis(problem, size, start, control), control, start)
-    # Landmarks that spanned the other rows need not span the validation rows.
-    anew = training.exact or tuned.basis.spans
-    basis = choose_basis(problem, size, tuned.expansion, control) if anew else tuned.basis
     # A warm start may meet the tolerance before the validation rows have had their say.
-    return solve_landmark(problem, basis, replace(control, min_iter=min(3, control.max_iter)), tuned.expansion)
+    return solve_landmark(
+        problem, span[0], replace(control, min_iter=min(3 if tuned else 1, control.max_iter)), span[1]
+    )
+
+
+def _solve_bounded(soft: Training, training: Training, plan: Plan, tuned: Fit | None, control: Control) -> Solution:
+    span = _choose_span(
+        soft, soft.pool(plan.sphere).problem(plan.kernel, plan.ridge)._replace(sharp=True), None, control
+    )
+    problem = training.pool(plan.sphere).problem(plan.kernel, 1)
+    bound = (training.objective.settings.norm_bound or 0) * plan.kernel.scale
+    if span is None:
+        return solve_bounded(problem, bound, run_dual, replace(control, name="path"))
+    # A checkpoint's coefficients are of no use if another machine's rounding chose other landmarks.
+    name = f"path-{zlib.crc32(span[0].landmarks.tobytes())}-"
+    return solve_bounded(problem, bound, partial(run_landmark, *span), replace(control, name=name))
+
+
+def _choose_span(
+    training: Training, problem: Problem, tuned: Fit | None, control: Control
+) -> tuple[Basis, Expansion] | None:
+    """The landmarks and a first function, or None for the exact kernel."""
+    settings = training.objective.settings
+    if training.exact and (settings.solver == "dual" or not _has_low_rank(problem, control)):
+        return None
+    size = min(settings.n_landmarks or _USUAL_LANDMARKS, problem.n_rows)
+    start = tuned.expansion if tuned else pilot(problem, size, control.seed)
+    # Landmarks that spanned the other rows need not span the validation rows.
+    if tuned is None or training.exact or tuned.basis.spans:
+        return choose_basis(problem, size, start, control), start
+    return tuned.basis, start
 
 
 def _has_low_rank(problem: Problem, control: Control) -> bool:
     """Whether a few landmarks span the kernel. They then solve the same problem, and give a far smaller model."""
-    if problem.n_rows <= 4 * _LOW_RANK:
+    size = min(_LOW_RANK, problem.n_rows // 4)
+    if size < (_SHARP_LOW_RANK if problem.sharp else _LOW_RANK):
         return False
     precision = problem.precision(problem.first_sigma(), control.tol)
-    return build_basis(problem, problem.sample.points[:_LOW_RANK], _LOW_RANK, precision, control.seed).spans
+    return build_basis(problem, problem.sample.points[:size], size, precision, control.seed).spans

@@ -10,7 +10,7 @@ from dask_rrelu.core.terms import Terms
 from dask_rrelu.kernels import Kernel
 from dask_rrelu.kernels.sphere import Sphere
 from dask_rrelu.tuning.settings import Settings
-from dask_rrelu.tuning.survey import Strata
+from dask_rrelu.tuning.survey import Strata, Survey
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +28,12 @@ class Objective(NamedTuple):
     offset: float = 0.0
 
     @classmethod
-    def for_labels(cls, settings: Settings, labels: np.ndarray) -> "Objective":
+    def for_labels(cls, settings: Settings, survey: Survey) -> "Objective":
         if settings.given_sphere:
             return cls(settings)
+        if settings.epsilon:
+            return cls(settings, survey.largest_label)
+        labels = survey.sample.labels
         offset = 0.0 if settings.reliable else float(np.median(labels))
         sizes = np.abs(labels[labels != offset] - offset)
         if not len(sizes):
