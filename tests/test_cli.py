@@ -109,8 +109,8 @@ def spoil(name, index, value):
 @pytest.mark.parametrize(
     ("change", "line", "message"),
     [
-        (None, "fit absent.zarr model.zarr", "no Zarr store at absent.zarr"),
-        (None, "fit train.zarr/X model.zarr", "cannot be read as a Zarr group"),
+        (None, "fit absent.zarr model.zarr", "no data at absent.zarr"),
+        (None, "fit train.zarr/X model.zarr", "no variable 'y'. It has 'X'. Name the label"),
         (None, "fit train.zarr model.zarr --target rain", "no variable 'rain'. It has 'X', 'feature', 'y'"),
         (None, "fit train.zarr model.zarr --features f1,f9", "no feature 'f9'"),
         (None, "fit train.zarr test.zarr", "not a model store, so it was left alone"),

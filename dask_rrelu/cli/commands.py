@@ -30,14 +30,27 @@ _cluster = _options(
         "--workers", type=click.IntRange(1, 4096), help="Else start this many on loopback.  [default: one a core]"
     ),
 )
-_labels = _options(
+_reading = _options(
+    click.option("--decimal", type=click.Choice([".", ","]), default=".", help="A table's decimal mark.  [default: .]"),
+    click.option("--date-format", metavar="FORMAT", help="A table's dates, such as %d/%m/%Y.  [default: ISO 8601]"),
     click.option(
-        "--target", default="y", show_default=True, metavar="NAME", help="The variable that holds the labels."
+        "--absent-chunks",
+        type=click.Choice(["refuse", "fill"]),
+        default="refuse",
+        show_default=True,
+        help="Whether a Zarr chunk that is not there was lost, or holds the fill value.",
     ),
+)
+_columns = _options(
+    click.option("--drop", metavar="A,B", help="Columns or variables to leave out, such as ids."),
+    click.option("--categories", metavar="A,B", help="Features whose values are names, though they look like numbers."),
+)
+_labels = _options(
+    click.option("--target", default="y", show_default=True, metavar="NAME", help="The label's column or variable."),
     click.option(
         "--group",
         metavar="NAME",
-        help="The variable whose equal values mark dependent rows, or 'none'.  [default: from the coordinates]",
+        help="The column or variable whose equal values mark dependent rows, or 'none'.  [default: the dates]",
     ),
 )
 
@@ -78,17 +91,24 @@ def demo(**arguments: Any) -> None:
 @click.argument("model")
 @click.option("--fpr", type=float, help="The false-positive rate to certify, such as 0.01.  [default: 0.05]")
 @click.option(
-    "--model", "kind", default="ReliableRegressor", show_default=True, metavar="NAME", help="Or KernelRegressor."
+    "--model",
+    "kind",
+    default="ReliableRegressor",
+    show_default=True,
+    metavar="NAME",
+    help="Or KernelRegressor, ReliableReLU, MaxAffineRegressor or ParametricReLU.",
 )
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter, such as 'loss=Huber(2)'.")
-@click.option("--features", metavar="A,B", help="The features to use.  [default: X, else all other variables]")
-@click.option("--weight", metavar="NAME", help="The variable that holds the rows' weights.")
+@click.option("--features", metavar="A,B", help="The features to use.  [default: X, else all others]")
+@_columns
+@click.option("--weight", metavar="NAME", help="The column or variable of the rows' weights.")
 @click.option("--seed", type=click.IntRange(0), help="The seed of every random choice.  [default: 0]")
 @click.option("--checkpoint", metavar="DIR", help="Save progress here, and resume from it when run again.")
 @_labels
+@_reading
 @_cluster
 def fit(**arguments: Any) -> None:
-    """Fit a model to the Zarr store DATA, and write it to MODEL."""
+    """Fit a model to DATA (Zarr, NetCDF, Parquet or CSV), and write it to MODEL."""
     _run("fit", **arguments)
 
 
@@ -98,6 +118,7 @@ def fit(**arguments: Any) -> None:
 @click.argument("new_model")
 @click.option("--fpr", type=float, help="The false-positive rate to certify.  [default: the model's]")
 @_labels
+@_reading
 @_cluster
 def calibrate(**arguments: Any) -> None:
     """Certify a new threshold on DATA, whose rows MODEL has not seen, and write NEW_MODEL."""
@@ -108,9 +129,11 @@ def calibrate(**arguments: Any) -> None:
 @click.argument("model")
 @click.argument("data")
 @click.argument("out")
+@click.option("--id", "ids", metavar="A,B", help="Columns or variables to write beside the predictions.")
+@_reading
 @_cluster
 def predict(**arguments: Any) -> None:
-    """Write MODEL's predictions for DATA to the Zarr store OUT, as the variable `prediction`."""
+    """Write MODEL's predictions for DATA to OUT (.csv, .parquet, or else Zarr), as `prediction`."""
     _run("predict", **arguments)
 
 
@@ -120,7 +143,19 @@ def predict(**arguments: Any) -> None:
 @click.option("--by", metavar="NAME", help="Also give the results for each value of this variable.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @_labels
+@_reading
 @_cluster
 def evaluate(**arguments: Any) -> None:
     """Measure MODEL's false positives and loss on DATA."""
     _run("evaluate", **arguments)
+
+
+@main.command()
+@click.argument("table")
+@click.argument("out")
+@_columns
+@_reading
+@_cluster
+def convert(**arguments: Any) -> None:
+    """Stream the CSV or Parquet TABLE to the Zarr store OUT, with one variable a column."""
+    _run("convert", **arguments)

@@ -6,6 +6,7 @@ import math
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -15,13 +16,15 @@ from dask_rrelu.cli.settings import build_estimator
 from dask_rrelu.cluster.launch import connect
 from dask_rrelu.cluster.remote import ClientExecutor
 from dask_rrelu.core.errors import InputError
-from dask_rrelu.data.labelled import choose_features, variable
+from dask_rrelu.data import conversion, outputs
+from dask_rrelu.data.frames import Frame
+from dask_rrelu.data.naming import Directory, choose_features
 from dask_rrelu.data.stores import open_data
 from dask_rrelu.data.synthetic import planted
+from dask_rrelu.data.variables import directory
 from dask_rrelu.estimators import evaluation
 from dask_rrelu.estimators.base import KernelMachine
 from dask_rrelu.estimators.loading import load
-from dask_rrelu.estimators.reliable import ReliableRegressor
 from dask_rrelu.report import summaries
 from dask_rrelu.storage import models, predictions
 from dask_rrelu.storage.locations import Location
@@ -56,70 +59,115 @@ def fit(
     kind: str,
     settings: Sequence[str],
     features: str | None,
+    drop: str | None,
+    categories: str | None,
     weight: str | None,
     seed: int | None,
     checkpoint: str | None,
     target: str,
     group: str | None,
-    **cluster: Any,
+    **options: Any,
 ) -> None:
     estimator = build_estimator(kind, settings, {"fpr": fpr, "random_state": seed, "checkpoint": checkpoint})
     estimator.check_parameters()
     check_target(Location(model), models.KIND)
-    dataset = open_data(data)
-    labels, groups = _labels(dataset, target, group)
-    weights = None if weight is None else variable(dataset, weight)
-    X = (
-        dataset
-        if features is None
-        else choose_features(dataset, [name.strip() for name in features.split(",")], target)
-    )
-    with connect(**cluster):
-        _fit(estimator, model, X, labels, sample_weight=weights, groups=groups)
+    dataset = _open(data, options)
+    names = _directory(dataset)
+    names.find(target, "y")
+    X = choose_features(dataset, _several(features, names) or None, _several(drop, names), _several(categories, names))
+    with connect(**options):
+        _fit(estimator, model, X, target, sample_weight=weight, groups=_groups(group))
 
 
 def calibrate(
-    model: str, data: str, new_model: str, fpr: float | None, target: str, group: str | None, **cluster: Any
+    model: str, data: str, new_model: str, fpr: float | None, target: str, group: str | None, **options: Any
 ) -> None:
-    estimator = load(model)
-    if not isinstance(estimator, ReliableRegressor):
+    estimator: Any = load(model)
+    if not hasattr(estimator, "calibrate"):
         raise InputError(
             f"{Location(model)} is a {type(estimator).__name__}, which has no threshold. Fit a ReliableRegressor."
         )
     check_target(Location(new_model), models.KIND)
-    dataset = open_data(data)
-    labels, groups = _labels(dataset, target, group)
-    with connect(**cluster):
-        estimator.calibrate(dataset, labels, fpr=fpr, groups=groups)
+    dataset = _open(data, options)
+    groups = _groups_for(estimator, dataset, target, group)
+    with connect(**options):
+        estimator.calibrate(dataset, target, fpr=fpr, groups=groups)
     estimator.save(new_model)
-    assert estimator.certificate_ is not None
     click.echo(f"{summaries.describe_certificate(estimator.certificate_)}\nWrote the model to {Location(new_model)}.")
 
 
-def predict(model: str, data: str, out: str, **cluster: Any) -> None:
-    estimator = load(model)
-    check_target(Location(out), predictions.KIND)
-    lazy = estimator.predict(open_data(data))
+def predict(model: str, data: str, out: str, ids: str | None, **options: Any) -> None:
+    estimator, location, dataset = load(model), Location(out), _open(data, options)
+    names = _directory(dataset)
+    carried = list(dict.fromkeys(map(names.find, _several(ids, names))))
+    lazy = estimator.predict(dataset)
     if not lazy.size:
         raise InputError(f"{Location(data)} has no rows. Check the path.")
-    with connect(**cluster) as client:
-        _predict(lazy, Location(out), client)
+    if isinstance(dataset, xr.Dataset):
+        lazy = outputs.with_ids(lazy, dataset, carried)
+        carried = outputs.id_columns(lazy) if outputs.is_table_file(location) else carried
+    outputs.check_predictions_target(location, carried)
+    with connect(**options) as client:
+        if isinstance(dataset, Frame):
+            _say_written(location, lazy.size, *outputs.write_predictions(location, dataset, carried, lazy))
+        elif outputs.is_table_file(location):
+            _say_written(location, lazy.size, *outputs.write_cells(location, lazy))
+        else:
+            _predict(lazy, location, client)
 
 
 def evaluate(
-    model: str, data: str, by: str | None, as_json: bool, target: str, group: str | None, **cluster: Any
+    model: str, data: str, by: str | None, as_json: bool, target: str, group: str | None, **options: Any
 ) -> None:
-    estimator, dataset = load(model), open_data(data)
-    labels, groups = _labels(dataset, target, group)
-    segments = None if by is None else variable(dataset, by)
-    with connect(**cluster):
-        result = evaluation.evaluate(estimator, dataset, labels, groups=groups, by=segments)
+    estimator, dataset = load(model), _open(data, options)
+    groups = _groups_for(estimator, dataset, target, group)
+    with connect(**options):
+        result = evaluation.evaluate(estimator, dataset, target, groups=groups, by=by)
     click.echo(json.dumps(_strict(dataclasses.asdict(result))) if as_json else summaries.describe_evaluation(result))
 
 
-def _labels(dataset: xr.Dataset, target: str, group: str | None) -> tuple[xr.DataArray, Any]:
-    groups = None if group is None else False if group.lower() == "none" else variable(dataset, group)
-    return variable(dataset, target, "Name the label with --target."), groups
+def convert(table: str, out: str, drop: str | None, categories: str | None, **options: Any) -> None:
+    if outputs.is_table_file(location := Location(out)):
+        raise InputError(f"{location} is named like a table, but convert writes Zarr. Choose a name such as out.zarr.")
+    check_target(location, conversion.KIND)
+    frame = _open(table, options)
+    if not isinstance(frame, Frame) or not len(frame):
+        found = "has no rows" if isinstance(frame, Frame) else "is no table, and needs no conversion"
+        raise InputError(f"{Location(table)} {found}; expected CSV or Parquet with rows. Check the path.")
+    frame, names = frame.without_blanks or frame, _directory(frame)
+    dropped, declared = (list(map(names.find, _several(text, names))) for text in (drop, categories))
+    kept = [name for name in frame.columns if name not in dropped]
+    # The rows pass through this process, so workers help only if they were asked for.
+    with connect(**options) if any(options.values()) else nullcontext():
+        conversion.convert(frame, location, kept, declared)
+    click.echo(f"Wrote {len(frame):,} rows of {len(kept):,} columns to {location}.")
+
+
+def _open(path: str, options: dict[str, Any]) -> Any:
+    """Takes the options for reading out of `options`, which leaves those for the cluster."""
+    return open_data(path, **{name: options.pop(name) for name in ("absent_chunks", "decimal", "date_format")})
+
+
+def _directory(data: Any) -> Directory:
+    return data.directory if isinstance(data, Frame) else directory(data)
+
+
+def _several(text: str | None, names: Directory) -> list[str]:
+    """Names between commas, or one name that has a comma in it."""
+    if text is None:
+        return []
+    return [text] if names.get(text) else [name.strip() for name in text.split(",")]
+
+
+def _groups(group: str | None) -> str | bool | None:
+    return False if group and group.lower() == "none" else group
+
+
+def _groups_for(estimator: KernelMachine, data: Any, target: str, group: str | None) -> str | bool | None:
+    """By default the groups of the fit, if the data has them."""
+    names, fitted = _directory(data), estimator.fitted_.group_name
+    names.find(target, "y")
+    return names.get(fitted) if group is None and fitted else _groups(group)
 
 
 def _fit(estimator: KernelMachine, path: str, *data: Any, **extra: Any) -> None:
@@ -131,9 +179,13 @@ def _fit(estimator: KernelMachine, path: str, *data: Any, **extra: Any) -> None:
 def _predict(lazy: xr.DataArray, out: Location, client: Any) -> None:
     executor = ClientExecutor(client)
     counts = (lazy > 0).sum().data, lazy.isnull().sum().data
-    n_positive, n_missing = predictions.write_predictions(out, lazy, lambda write: executor.finish(write, *counts)[1:])
-    missing = f" {n_missing:,} are NaN, because they miss a feature that no training row missed." if n_missing else ""
-    click.echo(f"Wrote {lazy.size:,} predictions to {out}; {n_positive:,} are positive.{missing}")
+    found = predictions.write_predictions(out, lazy, lambda write: executor.finish(write, *counts)[1:])
+    _say_written(out, lazy.size, *found)
+
+
+def _say_written(out: Location, n_rows: int, n_positive: int, n_missing: int) -> None:
+    missing = f" {n_missing:,} are NaN, for a missing feature or a category that no training row had."
+    click.echo(f"Wrote {n_rows:,} predictions to {out}; {n_positive:,} are positive.{missing if n_missing else ''}")
 
 
 def _strict(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import distributed  # noqa: F401
 import numpy as np
 
+import dask_rrelu.data.labelled
 import dask_rrelu.data.stores
 import dask_rrelu.estimators.training  # noqa: F401
 from dask_rrelu.core.hashing import scramble

@@ -1,5 +1,6 @@
-"""NumPy and Dask arrays, and pandas objects of numbers, as a `Table`."""
+"""NumPy, sparse and Dask arrays as a `Table`."""
 
+import math
 from typing import Any
 
 import dask
@@ -9,36 +10,31 @@ import scipy.sparse
 
 from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError
-from dask_rrelu.data.table import Array, Table, listed
+from dask_rrelu.data.table import Array, Table, name_of
+
+MAX_SPARSE_VALUES = 250_000_000
 
 
-def array_table(X: Any, y: Any, weights: Any, groups: Any, by: Any, wanted: tuple[str, ...] | None) -> Table:
-    if scipy.sparse.issparse(X):
-        raise InputError("X is sparse; expected a dense array. Pass X.toarray().")
-    names = None
-    if hasattr(X, "columns") and all(isinstance(column, str) for column in X.columns):
-        X = X[list(wanted)] if wanted and set(wanted) <= set(X.columns) else X
-        names = tuple(X.columns)
-        if other := [name for name, kind in X.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]:
-            raise InputError(f"Features must be numbers, but these are not: {listed(other)}. Encode or drop them.")
+def array_table(X: Any, given: dict[str, Any]) -> Table:
+    """`given` holds y, sample_weight, groups and by."""
+    if named := [f"{role} is {value!r}" for role, value in given.items() if isinstance(value, str)]:
+        raise InputError(f"{named[0]}, but the columns of X have no names. Pass the values themselves.")
     features = as_array(X)
     if features.ndim != 2:
         raise InputError(
             f"X has the shape {features.shape}; expected (rows, features). Reshape your data: X.reshape(-1, 1) "
             "if it is one feature, or X.reshape(1, -1) if it is one row."
         )
-    groups = None if groups is False else groups
-    given = {"y": y, "sample_weight": weights, "groups": groups, "by": by}
-    for name, value in given.items():
-        if isinstance(X, pd.DataFrame) and isinstance(value, pd.Series) and _reordered(X.index, value.index):
-            raise InputError(f"X and {name} have the same index in different orders. Pass {name}.loc[X.index].")
-    labels, weights, groups, segments = (row_values(value, name, len(features)) for name, value in given.items())
-    return Table(features, Names(features=names), lambda values, attributes: values, labels, weights, groups, segments)
+    labels, weights, groups, segments = (row_values(value, role, len(features)) for role, value in given.items())
+    called = {role: name_of(value) for role, value in given.items()}
+    return Table(features, Names(called["y"] or "y"), labels, weights, groups, segments, called["groups"], called["by"])
 
 
 def as_array(value: Any) -> Array:
     """A NumPy array, or a Dask array with known chunk sizes."""
     value = value.data if hasattr(value, "dims") else value
+    if isinstance(getattr(value, "dtype", None), pd.DatetimeTZDtype):
+        value = (value.dt if hasattr(value, "dt") else value).tz_convert(None)
     if hasattr(value, "to_dask_array"):
         value = value.to_dask_array(lengths=True)
     elif type(value).__module__.startswith("zarr."):
@@ -46,12 +42,12 @@ def as_array(value: Any) -> Array:
 
         value = from_zarr(value)
     if dask.is_dask_collection(value):
+        if scipy.sparse.issparse(value._meta):
+            value = value.map_blocks(_dense, meta=np.empty((0, 0), value.dtype))
         return value.copy().compute_chunk_sizes() if np.isnan(value.shape).any() else value
     if isinstance(value, np.ma.MaskedArray):
         return np.ma.filled(value.astype(float), np.nan)
-    if isinstance(value, pd.Series) and isinstance(value.dtype, pd.DatetimeTZDtype):
-        value = value.dt.tz_localize(None)
-    array = np.asarray(value)
+    array = _dense(value) if scipy.sparse.issparse(value) else np.asarray(value)
     return np.where(pd.isna(array), np.nan, array) if array.dtype == object else array
 
 
@@ -68,5 +64,11 @@ def row_values(value: Any, name: str, n_rows: int) -> Array | None:
     return array
 
 
-def _reordered(left: pd.Index, right: pd.Index) -> bool:
-    return len(left) == len(right) and not left.equals(right) and bool(left.isin(right).all())
+def _dense(matrix: Any) -> np.ndarray:
+    if math.prod(matrix.shape) > MAX_SPARSE_VALUES:
+        raise InputError(
+            f"X is sparse with the shape {matrix.shape}; expected at most {MAX_SPARSE_VALUES:,} values, zeros "
+            "included, since it is made dense. Reduce its features, as TruncatedSVD does, or pass a Dask array of "
+            "sparse chunks."
+        )
+    return matrix.toarray()

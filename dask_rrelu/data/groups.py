@@ -11,20 +11,24 @@ _SIGN = np.uint64(1 << 63)
 _PROBE_ROWS = 200_000
 
 
-def group_keys(values: np.ndarray) -> np.ndarray:
+def group_keys(values: np.ndarray, fractional: bool = False) -> np.ndarray:
+    """`fractional` says that some group, here or in another partition, is not a whole number."""
     if values.dtype.kind == "M":
         values = values.astype("datetime64[D]").view(np.int64)
-    if values.dtype.kind in "bi":
-        return values.astype(np.int64).view(np.uint64) ^ _SIGN
-    if values.dtype.kind == "u":
-        return values.astype(np.uint64) ^ _SIGN
-    if values.dtype.kind == "f":
-        # Whole numbers get the keys of integers, so that how a file stored them cannot change the split.
-        floats = values.astype(np.float64) + 0.0
-        whole = (floats == np.floor(floats)) & (np.abs(floats) < 2**62)
-        bits = np.where(whole, np.where(whole, floats, 0).astype(np.int64), floats.view(np.int64))
-        return bits.view(np.uint64) ^ _SIGN
+    if values.dtype.kind == "f" and fractional:
+        bits = (values.astype(np.float64) + 0.0).view(np.uint64)
+        return np.where(bits & _SIGN, ~bits, bits ^ _SIGN)
+    if values.dtype.kind in "biuf":
+        # Whole floats get the keys of integers, so that how a file stored them cannot change the split.
+        return np.nan_to_num(values).astype(np.int64).view(np.uint64) ^ _SIGN
     return pd.util.hash_array(values.astype(str).astype(object) if values.dtype.kind in "OS" else values.astype(object))
+
+
+def has_fractions(values: Array | None) -> bool:
+    """Whether there are floats that no integer equals."""
+    if values is None or values.dtype.kind != "f":
+        return False
+    return bool(((np.floor(values) < values) | (abs(values) >= 2**62)).any())
 
 
 def repeats(values: Array) -> bool:
@@ -37,5 +41,5 @@ def repeats(values: Array) -> bool:
 
 
 def _probe(values: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
-    keys, counts = np.unique(group_keys(values), return_counts=True)
+    keys, counts = np.unique(group_keys(values, fractional=True), return_counts=True)
     return np.r_[keys[uniform(keys, 0) < share], np.repeat(keys[counts > 1][:1], 2)], np.r_[keys[:1], keys[-1:]]

@@ -1,18 +1,20 @@
 """From what users pass to a `Table`."""
 
 import sys
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+import dask
 import numpy as np
+import pandas as pd
 
 from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.data.arrays import array_table
+from dask_rrelu.data.frames import Frame, from_dataframe
+from dask_rrelu.data.naming import Choice, check_distinct, check_width
 from dask_rrelu.data.table import Table, listed
-
-MAX_FEATURES = 20_000
+from dask_rrelu.data.tabular import frame_table
 
 
 def as_table(
@@ -23,22 +25,14 @@ def as_table(
     by: Any = None,
     known: Names | None = None,
 ) -> Table:
-    """`groups=None` looks for the rows' groups among the coordinates. `known` are the names that a model knows."""
-    known = known or Names()
-    xarray = sys.modules.get("xarray")
-    if xarray and isinstance(X, xarray.DataArray | xarray.Dataset):
-        from dask_rrelu.data.labelled import labelled_table
-
-        table = labelled_table(X, y, sample_weight, groups, by, known)
-    else:
-        table = array_table(X, y, sample_weight, groups, by, known.features)
-    if not 0 < table.n_features <= MAX_FEATURES:
-        raise InputError(
-            f"X has {table.n_features} feature(s) (shape={table.features.shape}) while a minimum of 1 is required, "
-            f"and {MAX_FEATURES:,} at most."
-        )
-    if twice := [name for name, count in Counter(table.names.features or ()).items() if count > 1]:
-        raise InputError(f"Features are matched by name, but several are called {listed(twice)}. Rename them.")
+    """`groups=None` looks for the rows' groups in the data. `known` are the names that a fitted model knows."""
+    choice = X if isinstance(X, Choice) else Choice(X)
+    given = {"y": y, "sample_weight": sample_weight, "groups": None if groups is False else groups, "by": by}
+    table = _read(choice, given, groups is None, known)
+    check_width(table.n_features, table.n_rows)
+    check_distinct(table.names.features or ())
+    _check_kinds(table.names, known or Names())
+    _check_stores(table)
     return replace(
         table,
         features=_numeric(table.features, "X"),
@@ -54,6 +48,71 @@ def labelled_rows(table: Table) -> Table:
     if not table.n_rows:
         raise InputError("The data has no rows. Check the path, and any selection made before.")
     return table
+
+
+def _read(choice: Choice, given: dict[str, Any], find_groups: bool, known: Names | None) -> Table:
+    X, xarray = choice.data, sys.modules.get("xarray")
+    if xarray and isinstance(X, xarray.DataArray | xarray.Dataset):
+        from dask_rrelu.data.labelled import labelled_table
+
+        return labelled_table(choice, given, find_groups, known)
+    if isinstance(X, Frame):
+        return frame_table(choice, given, find_groups, known)
+    if isinstance(X, pd.DataFrame) or (dask.is_dask_collection(X) and hasattr(X, "columns")):
+        if any(isinstance(name, str) for name in X.columns) or not all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
+            X, given = _aligned(X, given)
+            return frame_table(choice._replace(data=from_dataframe(X)), given, find_groups, known)
+        _check_order(X, given)
+    elif hasattr(X, "__arrow_c_stream__") and not isinstance(X, pd.Series) and len(getattr(X, "shape", ())) == 2:
+        import pyarrow as pa
+
+        return _read(choice._replace(data=pa.table(X).to_pandas()), given, find_groups, known)
+    if any(choice[1:]):
+        raise InputError("The columns of X have no names to choose features by. Select them by position.")
+    return array_table(X, given)
+
+
+def _aligned(X: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Series of the same Dask DataFrame join X, since after a shuffle two computations may order the rows apart."""
+    _check_order(X, given)
+    if isinstance(X, pd.DataFrame):
+        return X, given
+    from dask.dataframe.dask_expr._expr import are_co_aligned
+
+    given = dict(given)
+    for role, value in given.items():
+        if hasattr(value, "to_dask_array") and value.ndim == 1 and are_co_aligned(X.expr, value.expr):
+            name = role if value.name is None else str(value.name)
+            if name in X.columns and (role not in ("y", "sample_weight") or value.name is None):
+                continue  # it stays a feature too
+            X, given[role] = X.assign(**{name: value}), name
+    return X, given
+
+
+def _check_order(X: Any, given: dict[str, Any]) -> None:
+    for role, value in given.items():
+        if isinstance(X, pd.DataFrame) and isinstance(value, pd.Series):
+            mine, theirs = X.index, value.index
+            if len(mine) == len(theirs) and not mine.equals(theirs) and mine.isin(theirs).all():
+                raise InputError(f"X and {role} have the same index in different orders. Pass {role}.loc[X.index].")
+
+
+def _check_kinds(names: Names, known: Names) -> None:
+    """A reader that was told a model's kinds follows them. A bare matrix cannot."""
+    if known.features and known.kinds and not names.kinds:
+        others = [name for name, kind in zip(known.features, known.kinds, strict=True) if kind != "number"]
+        raise InputError(
+            f"The model was fitted on categories or dates in {listed(others)}, but X is a matrix of numbers. "
+            "Pass a table or a Dataset with those columns."
+        )
+
+
+def _check_stores(table: Table) -> None:
+    columns = table.features, table.labels, table.weights, table.groups, table.segments
+    if "zarr" in sys.modules and (lazy := [column for column in columns if dask.is_dask_collection(column)]):
+        from dask_rrelu.data.zarr_checks import check_sources
+
+        check_sources(lazy)
 
 
 def _numeric(values: Any, name: str) -> Any:

@@ -1,80 +1,46 @@
-"""Opening a Zarr store of data so that its zeros stay zeros and none of its rows is dropped."""
+"""Opening data by its path."""
 
-import math
+import os
 from typing import Any
-from uuid import uuid4
 
-import dask.array as da
-import numpy as np
-import xarray as xr
-import zarr
-
-from dask_rrelu.core.errors import InputError
+from dask_rrelu.core.errors import InputError, check_choice
+from dask_rrelu.data.decoding import decode
+from dask_rrelu.data.table_files import open_csv, open_parquet, parquet_files
+from dask_rrelu.data.values import Spelling
+from dask_rrelu.data.zarr_groups import open_zarr
 from dask_rrelu.storage.locations import Location
 
-_TASK_VALUES = 2**16
+CSV, PARQUET = (".csv", ".tsv", ".txt"), (".parquet", ".parq", ".pq")
+_NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
 
 
-def open_data(path: str) -> xr.Dataset:
-    """The store as a lazy Dataset."""
-    location = Location(path)
+def open_data(
+    path: str | os.PathLike[str], *, absent_chunks: str = "refuse", decimal: str = ".", date_format: str | None = None
+) -> Any:
+    """Zarr or NetCDF as a lazy `xarray.Dataset`, and Parquet or CSV as a lazy table. Either serves as X.
+
+    Parameters
+    ----------
+    absent_chunks : "fill" reads a Zarr chunk that is not there as the fill value, and "refuse" takes it for lost.
+    decimal : the decimal mark in a table's text, "." or ",".
+    date_format : how a table's text writes dates, such as "%d/%m/%Y". The default is ISO 8601.
+    """
+    trust_absent = check_choice("absent_chunks", absent_chunks, ("refuse", "fill")) == "fill"
+    location, spelling = Location(path), Spelling(check_choice("decimal", decimal, (".", ",")), date_format)
     if not location.exists():
-        raise InputError(f"There is no Zarr store at {location}. Check the path.")
-    try:
-        # Consolidated metadata goes stale when rows are appended, and then hides them.
-        raw = xr.open_dataset(location.url, engine="zarr", consolidated=False, decode_cf=False, cache=False)
-    except (zarr.errors.BaseZarrError, KeyError, OSError, ValueError) as error:
-        raise InputError(
-            f"{location} cannot be read as a Zarr group of arrays with named dimensions, "
-            f"such as xarray's to_zarr writes: {error}"
-        ) from error
-    for name, values in raw.variables.items():
-        if values.ndim and name not in raw.indexes:
-            values.data = _lazily(values, f"{name!r} in {location}")
-        # Plain Zarr's default fill value is 0, which xarray would read as "missing".
-        if (
-            np.ndim(fill := values.attrs.get("_FillValue", np.nan)) == 0
-            and fill == 0
-            and "scale_factor" not in values.attrs
-        ):
-            del values.attrs["_FillValue"]
-    try:
-        data = xr.decode_cf(raw, decode_timedelta=False)
-    except (ValueError, OverflowError) as error:
-        raise InputError(f"The attributes in {location} cannot be decoded: {error}") from error
-    return data.assign({name: _with_exact_zeros(values) for name, values in data.data_vars.items()})
+        raise InputError(f"There is no data at {location}. Check the path.")
+    folder = location.fs.isdir(location.path)
+    if location.suffix == ".zip" or {"zarr.json", ".zgroup", ".zarray"} & set(location.entries()):
+        return decode(open_zarr(location, trust_absent=trust_absent), str(location))
+    if parquet_files(location) if folder else location.suffix in PARQUET:
+        return open_parquet(location, spelling)
+    if not folder and location.suffix in CSV:
+        return open_csv(location, spelling)
+    if not folder and location.suffix in _NETCDF:
+        from dask_rrelu.data.netcdf import open_netcdf
 
-
-class _Reader:
-    """A stored array whose read errors say where they arose."""
-
-    def __init__(self, values: xr.Variable, description: str) -> None:
-        self._values, self._description = values, description
-        self.shape, self.dtype, self.ndim = values.shape, values.dtype, values.ndim
-
-    def __getitem__(self, region: tuple[slice, ...]) -> np.ndarray:
-        try:
-            return self._values[region].to_numpy()
-        except MemoryError:
-            raise
-        except Exception as error:  # each codec and file system fails in its own way
-            raise InputError(
-                f"{self._description} cannot be read from index {region[0].start or 0} on ({error}). "
-                "Check that the store is whole, and that every worker can reach it."
-            ) from error
-
-
-def _lazily(values: xr.Variable, description: str) -> da.Array:
-    reader, empty = _Reader(values.copy(deep=False), description), np.empty((0,) * values.ndim, values.dtype)
-    # Tiny chunks are read many to a task.
-    stored = values.encoding["chunks"]
-    together = max(1, _TASK_VALUES // math.prod(stored))
-    chunks = (stored[0] * together, *stored[1:])
-    return da.from_array(reader, chunks, name=f"rrelu-read-{uuid4().hex}", fancy=False, meta=empty, inline_array=True)
-
-
-def _with_exact_zeros(values: xr.DataArray) -> Any:
-    """Unpacking with an offset turns 0 into a speck, which would count as a positive label."""
-    if not values.encoding.get("add_offset") or np.dtype(values.encoding.get("dtype", float)).kind not in "iu":
-        return values
-    return values.where(~(abs(values) <= abs(values.encoding.get("scale_factor", 1)) / 2), 0).assign_attrs(values.attrs)
+        return decode(open_netcdf(location), str(location))
+    raise InputError(
+        f"{location} is not data that can be read; expected a Zarr store (a folder with zarr.json or .zgroup, or "
+        ".zip), NetCDF (.nc), Parquet (.parquet, or a folder of such files) or CSV (.csv, .tsv, .txt, also .gz)."
+    )

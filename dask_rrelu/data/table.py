@@ -1,26 +1,33 @@
 """Every kind of input as one table: rows of features, and a value a row for whatever goes with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError
+from dask_rrelu.core.records import Axis
 
 Array = Any  # NumPy or Dask
+
+
+def _as_they_are(values: Array, attributes: dict[str, Any]) -> Array:
+    return values
 
 
 @dataclass(frozen=True)
 class Table:
     features: Array  # (rows, features)
     names: Names
-    restore: Callable[[Array, dict[str, Any]], Any]  # one value a row and its attributes, in the input's own shape
     labels: Array | None = None
     weights: Array | None = None
     groups: Array | None = None
     segments: Array | None = None
-    label_units: str | None = None
     group_name: str | None = None
+    segment_name: str | None = None
+    label_units: str | None = None
+    grid: tuple[Axis, ...] = ()  # a grid's dimensions, in the order of the rows
+    restore: Callable[[Array, dict[str, Any]], Any] = _as_they_are  # one value a row, in the input's own shape
 
     @property
     def n_rows(self) -> int:
@@ -55,8 +62,19 @@ class Table:
             )
         if names == mine:
             return self
-        features = self.features[:, [place[name] for name in names]]
-        return replace(self, features=features, names=self.names._replace(features=names))
+        order = [place[name] for name in names]
+        kinds = self.names.kinds and tuple(self.names.kinds[column] for column in order)
+        return replace(self, features=self.features[:, order], names=self.names._replace(features=names, kinds=kinds))
+
+
+def kinds_or_none(kinds: Sequence[str]) -> tuple[str, ...] | None:
+    return None if set(kinds) <= {"number"} else tuple(kinds)
+
+
+def name_of(values: Any) -> str | None:
+    """What a Series or a DataArray is called. A Dask array's name is only a token."""
+    name = getattr(values, "name", None) if hasattr(values, "loc") else None
+    return None if name is None else str(name)
 
 
 def listed(names: Any, most: int = 8) -> str:

@@ -9,7 +9,7 @@ import zarr
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.storage.codec import Arrays, decode, digest, encode
 from dask_rrelu.storage.locations import Location
-from dask_rrelu.storage.publishing import publish, read_mark
+from dask_rrelu.storage.publishing import publish, read_mark, unfinished
 
 FORMAT = 1
 KIND = "model"
@@ -33,11 +33,11 @@ def write_model(location: Location, content: dict[str, Any], types: Iterable[typ
             group.create_array(name, data=array, chunks=chunks, config={"write_empty_chunks": True})
         return {"format": FORMAT, "content": form, "sha256": checksum}
 
-    publish(location, KIND, write)
+    publish(location, KIND, write, by_pointer=True)
 
 
 def read_model(location: Location, types: Iterable[type]) -> dict[str, Any]:
-    if not location.exists():
+    if not location.exists() or unfinished(location):
         raise InputError(f"There is no model at {location}. Check the path.")
     mark = read_mark(location)
     if mark.get("kind") != KIND:
@@ -53,7 +53,8 @@ def read_model(location: Location, types: Iterable[type]) -> dict[str, Any]:
         )
     damaged = f"The model at {location} is damaged: {{}}. Restore it from a copy, or fit it again."
     try:
-        arrays = {name: np.asarray(zarr.open_array(location.url, path=name, mode="r")[...]) for name in mark["arrays"]}
+        url = (location / mark["folder"] if "folder" in mark else location).url
+        arrays = {name: np.asarray(zarr.open_array(url, path=name, mode="r")[...]) for name in mark["arrays"]}
         intact = digest(mark["content"], arrays) == mark["sha256"]
     except Exception as error:  # each codec fails in its own way
         raise InputError(damaged.format(f"it cannot be read ({type(error).__name__})")) from error

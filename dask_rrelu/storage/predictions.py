@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import zarr
+from zarr.codecs import ZstdCodec
 
 from dask_rrelu.core.errors import ClusterError
 from dask_rrelu.storage.locations import Location
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 KIND = "predictions"
+CHECKED = ZstdCodec(checksum=True)  # with the default codec, a flipped bit reads as other values
 
 
 def write_predictions(location: Location, predictions: "xr.DataArray", compute: Callable[[Any], Any]) -> Any:
@@ -20,6 +22,7 @@ def write_predictions(location: Location, predictions: "xr.DataArray", compute: 
     data = predictions.to_dataset().drop_encoding()
     # Zarr needs equal chunks, and the coordinates must share them.
     data = data.chunk({dim: max(1, *sizes) for dim, sizes in predictions.chunksizes.items()})
+    data[predictions.name].encoding["compressors"] = [CHECKED]
     results = []
 
     def write(url: str) -> dict[str, Any]:

@@ -1,0 +1,44 @@
+"""CF decoding that leaves zeros as zeros."""
+
+import numpy as np
+import xarray as xr
+
+from dask_rrelu.core.errors import InputError
+
+
+def decode(raw: xr.Dataset, where: str) -> xr.Dataset:
+    for values in raw.variables.values():
+        if _masks_zero(values.attrs):
+            del values.attrs["_FillValue"]
+    try:
+        data = xr.decode_cf(raw, decode_timedelta=False)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"The attributes in {where} cannot be decoded: {error}") from error
+    return data.assign({name: with_true_zeros(values) for name, values in data.data_vars.items()})
+
+
+def with_true_zeros(values: xr.DataArray) -> xr.DataArray:
+    """Undo what xarray's decoding did to zeros, by the record that it left in `encoding`."""
+    encoding = values.encoding
+    packed = np.dtype(encoding.get("dtype", float)).kind in "iu" if values.dtype.kind == "f" else False
+    if _masks_zero(encoding) and values.dtype.kind == "f":
+        if not packed or "missing_value" in encoding:
+            raise InputError(
+                f"xarray has read every 0 in {values.name!r} as NaN, because its fill value is 0. "
+                "Open the data with dask_rrelu.open_data, or with mask_and_scale=False."
+            )
+        return _holding(values, values.fillna(0))
+    if packed and encoding.get("add_offset"):
+        # Unpacking with an offset turns 0 into a speck, which would count as a positive label.
+        return _holding(values, values.where(~(abs(values) <= abs(encoding.get("scale_factor", 1)) / 2), 0))
+    return values
+
+
+def _masks_zero(attributes: dict) -> bool:
+    """Plain Zarr's default fill value is 0, which xarray takes for "missing"."""
+    fill = attributes.get("_FillValue", np.nan)
+    return np.ndim(fill) == 0 and fill == 0 and not attributes.get("add_offset")
+
+
+def _holding(values: xr.DataArray, mended: xr.DataArray) -> xr.DataArray:
+    return values.copy(data=mended.data).drop_encoding()

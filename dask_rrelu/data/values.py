@@ -1,0 +1,234 @@
+"""The kind of a column, and its values as numbers. Every reader goes through here, so that all of them agree."""
+
+import hashlib
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dask_rrelu.core.errors import InputError
+
+NUMBER, DATE, CATEGORY, LIST = "number", "date", "category", "list"
+WHOLE = "whole"  # integers or booleans, none missing, that keep their type
+LABEL_TYPES: dict[str, Any] = {NUMBER: np.float64, DATE: "datetime64[us]", CATEGORY: object, LIST: np.float64}
+
+_MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None"])
+PLAIN_NUMBER = r"(?i)^([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?|true|false)$"
+_CODE = r"^(0\d+|\d{16,})$"  # digits that a float would not give back
+# These two are wide on purpose: what looks like a number or a date is read as one or refused, never made a category.
+_LIKE_NUMBER = PLAIN_NUMBER + r"|^[^\pL\d]*\d[\d.,'\x{2019}\pZ]*(e[-+]?\d+)?[^\pL\d]*$"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_LIKE_DATE = (
+    r"(?i)^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}})([ T,].*)?$"
+)
+
+
+class Spelling(NamedTuple):
+    """How text writes its numbers and dates."""
+
+    decimal: str = "."
+    date_format: str | None = None  # as for strptime; None is ISO 8601
+
+
+class Column(NamedTuple):
+    """How to read one column."""
+
+    name: str
+    kind: str
+    spelling: Spelling = Spelling()
+    width: int = 1  # the features that it gives, which for a list is its length
+
+
+def as_arrow(values: np.ndarray | pd.Series) -> pa.Array:
+    if isinstance(values.dtype, pd.SparseDtype):
+        values = np.asarray(values)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "TU":
+        values = values.astype(object)
+    try:
+        return whole(pa.array(values, from_pandas=True))
+    except (pa.ArrowException, OverflowError):  # a mixture of types, such as numbers and one word
+        return pa.array(list(map(str, values)), mask=np.asarray(pd.isna(values)))
+
+
+def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def kind_of_type(dtype: pa.DataType) -> str | None:
+    """None if only the values can tell."""
+    is_a = pa.types
+    if is_a.is_integer(dtype) or is_a.is_floating(dtype) or is_a.is_boolean(dtype) or is_a.is_decimal(dtype):
+        return NUMBER
+    if is_a.is_duration(dtype) or is_a.is_time(dtype):
+        return NUMBER
+    if is_a.is_timestamp(dtype) or is_a.is_date(dtype):
+        return DATE
+    if is_a.is_list(dtype) or is_a.is_large_list(dtype) or is_a.is_fixed_size_list(dtype):
+        return LIST
+    return CATEGORY if is_a.is_dictionary(dtype) else None
+
+
+def sample_of(values: pa.Array, size: int) -> pa.Array:
+    """Up to `size` values that are not missing, from all over the column."""
+
+    def spread(values: pa.Array) -> pa.Array:
+        return values.take(np.linspace(0, len(values) - 1, min(size, len(values))).astype(int))
+
+    if not _is_text(values.type):
+        return spread(values.drop_null())
+    sample = _tidy(spread(values)).drop_null()
+    return sample if 2 * len(sample) > size else spread(_tidy(values).drop_null())
+
+
+def describe(name: str, samples: list[pa.Array], spelling: Spelling, *, plain: bool = False) -> Column:
+    """A column, by what most of its distinct values look like. If `plain`, one odd value makes it a category."""
+    samples = [sample for sample in samples if len(sample)]
+    kinds = {kind_of_type(sample.type) for sample in samples}
+    if LIST in kinds:
+        return Column(name, LIST, spelling, next(len(s[0]) for s in samples if kind_of_type(s.type) == LIST))
+    if len(kinds) <= 1 and None not in kinds:
+        return Column(name, next(iter(kinds), None) or NUMBER, spelling)
+    if not all(kind_of_type(sample.type) or _is_text(sample.type) for sample in samples):
+        return Column(name, CATEGORY, spelling)  # it is refused if it is ever read
+    words = pc.unique(pa.chunked_array([_text(sample, name) for sample in samples], pa.large_string()))
+
+    def share(pattern: str) -> float:
+        return pc.mean(pc.match_substring_regex(words, pattern)).as_py() or 0
+
+    dated = spelling.date_format and _parse_dates(words, spelling).notna().mean() >= 0.5
+    if dated or share(_LIKE_DATE) >= 0.5:
+        return Column(name, DATE, spelling)
+    numeric = share(PLAIN_NUMBER) == 1 and not holds_codes([words]) if plain else share(_LIKE_NUMBER) >= 0.5
+    return Column(name, NUMBER if numeric else CATEGORY, spelling)
+
+
+def holds_codes(samples: list[pa.Array]) -> bool:
+    return any(pc.any(pc.match_substring_regex(words, _CODE)).as_py() for words in samples)
+
+
+def as_features(values: pa.Array, column: Column, first: int) -> np.ndarray:
+    """Floats: a number as it is, a date in seconds, a category as its key. `first` is the first row's number."""
+    if column.kind == LIST:
+        return _lists(values, column, first)
+    if column.kind == DATE:
+        return (_dates(values, column, first) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return _keys(values, column) if column.kind == CATEGORY else _numbers(values, column, first)
+
+
+def as_labels(values: pa.Array, column: Column, first: int) -> np.ndarray:
+    """Values that a person can read: numbers, dates or text. A missing one is NaN, NaT or None."""
+    if column.kind == CATEGORY:
+        return _text(values, column.name).to_numpy(zero_copy_only=False)
+    if column.kind == WHOLE:
+        return values.to_numpy(zero_copy_only=False)
+    return _dates(values, column, first) if column.kind == DATE else as_features(values, column, first)
+
+
+def _is_text(dtype: pa.DataType) -> bool:
+    return pa.types.is_string(dtype) or pa.types.is_large_string(dtype)
+
+
+def _tidy(text: pa.Array) -> pa.Array:
+    text = pc.utf8_trim_whitespace(text)
+    return pc.if_else(pc.is_in(text, _MISSING), None, text)
+
+
+def _text(values: pa.Array, name: str) -> pa.Array:
+    try:
+        return _tidy(values.cast(pa.large_string()))
+    except pa.ArrowException as error:
+        raise InputError(
+            f"Column {name!r} has the type {values.type}; expected numbers, dates or text. Convert or drop it."
+        ) from error
+
+
+def _keys(values: pa.Array, column: Column) -> np.ndarray:
+    """52 bits of a hash of the text, which a float64 holds exactly. Stored models depend on it."""
+    coded = _text(values, column.name).dictionary_encode()
+    # Readers differ on whether a code is 1 or 1.0, and True or true.
+    words = pc.replace_substring_regex(coded.dictionary, r"^(-?\d+)\.0+$", r"\1").to_pylist()
+    words = [word.lower() if word.lower() in ("true", "false") else word for word in words]
+    digests = b"".join(hashlib.blake2b(word.encode(), digest_size=8).digest() for word in words)
+    keys = np.r_[np.frombuffer(digests, "<u8") >> np.uint64(12), np.nan]
+    return keys[coded.indices.fill_null(-1).to_numpy()]
+
+
+def _numbers(values: pa.Array, column: Column, first: int) -> np.ndarray:
+    if pa.types.is_floating(values.type):
+        return values.to_numpy(zero_copy_only=False)
+    if pa.types.is_duration(values.type):
+        return values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
+    if pa.types.is_time(values.type):
+        return values.cast(pa.time64("ns")).cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e9
+    comma = column.spelling.decimal == "," and kind_of_type(values.type) != NUMBER
+    if not comma:
+        try:
+            return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        except pa.ArrowException:
+            pass  # words for "missing", booleans, or a mistake
+    given = text = _text(values, column.name)
+    if comma:  # a point is then a mark of thousands or a slip, and is refused
+        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+    if (row := pc.index(pc.match_substring_regex(text, PLAIN_NUMBER), False).as_py()) >= 0:
+        raise InputError(_not_a_number(given[row].as_py(), column, first + row))
+    truth = pc.index_in(pc.ascii_lower(text), pa.array(["false", "true"]))
+    return pc.coalesce(truth.cast(text.type), text).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _not_a_number(word: str, column: Column, row: int) -> str:
+    found = f"Column {column.name!r} is {word!r} in row {row}; expected a number."
+    if any(mark in word for mark in ",.") and not any(letter.isalpha() for letter in word.lower().replace("e", "")):
+        mark = "point" if column.spelling.decimal == "." else "comma"
+        other = " For a decimal comma, pass decimal=',' (--decimal ,)." if mark == "point" and "," in word else ""
+        return f"{found} Write it with a decimal {mark}, and with no mark of thousands or unit.{other}"
+    return (
+        f"{found} Mend the value, or leave it empty if it is missing. A feature that is no number must be named as "
+        "a category when the model is fitted (--categories NAME, or pandas' category type)."
+    )
+
+
+def _parse_dates(words: pa.Array, spelling: Spelling) -> pd.DatetimeIndex:
+    try:
+        return pd.to_datetime(words.to_pylist(), format=spelling.date_format or "ISO8601", utc=True, errors="coerce")
+    except ValueError as error:
+        raise InputError(f"date_format is {spelling.date_format!r}; expected one such as '%d/%m/%Y'.") from error
+
+
+def _dates(values: pa.Array, column: Column, first: int) -> np.ndarray:
+    """In UTC, if they have a time zone."""
+    if kind_of_type(values.type) == DATE:
+        return values.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
+    coded = _text(values, column.name).dictionary_encode()
+    parsed = _parse_dates(coded.dictionary, column.spelling).tz_localize(None).to_numpy("datetime64[us]")
+    dates = np.r_[parsed, np.datetime64("NaT", "us")][coded.indices.fill_null(-1).to_numpy()]
+    if (bad := np.isnat(dates) & coded.is_valid().to_numpy(zero_copy_only=False)).any():
+        row = int(np.argmax(bad))
+        raise InputError(
+            f"Column {column.name!r} is {coded[row].as_py()!r} in row {first + row}; expected a date as "
+            f"{column.spelling.date_format or 'YYYY-MM-DD'}. Mend it, or give the order of day and month in "
+            "date_format (--date-format), such as '%d/%m/%Y'."
+        )
+    return dates
+
+
+def _lists(values: pa.Array, column: Column, first: int) -> np.ndarray:
+    """One row a list, of NaN if the list is missing."""
+    if values.null_count == len(values):
+        return np.full((len(values), column.width), np.nan)
+    if kind_of_type(values.type) != LIST or kind_of_type(values.type.value_type) != NUMBER:
+        raise InputError(f"Column {column.name!r} has the type {values.type}; expected lists of numbers.")
+    lengths = pc.list_value_length(values)
+    if (row := pc.index(pc.not_equal(lengths, column.width), True).as_py()) >= 0:
+        raise InputError(
+            f"Column {column.name!r} has {lengths[row]} numbers in row {first + row}; expected {column.width} in "
+            "every row. Mend the list, or make it null if it is missing."
+        )
+    present = _numbers(values.flatten(), column, first).reshape(len(values) - values.null_count, column.width)
+    if not values.null_count:
+        return present
+    rows = np.full((len(values), column.width), np.nan, present.dtype)
+    rows[values.is_valid().to_numpy(zero_copy_only=False)] = present
+    return rows
