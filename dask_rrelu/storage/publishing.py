@@ -82,13 +82,9 @@ def publish(location: Location, kind: str, write: Writer, *, by_pointer: bool = 
         _write_group(str(new), kind, write)
         _sync(new.rglob("*"))
         check_target(location, kind)
-        try:
-            if target.exists():
-                target.rename(old)
-            new.rename(target)
-        finally:
-            if old.exists() and not target.exists():
-                old.rename(target)
+        if target.exists():
+            target.rename(old)
+        new.rename(target)
 
 
 def publish_file(location: Location, write: Callable[[Path], None]) -> None:
@@ -96,7 +92,7 @@ def publish_file(location: Location, write: Callable[[Path], None]) -> None:
     check_writable(location)
     target = Path(location.path).resolve() if location.local else Path(tempfile.gettempdir(), Path(location.path).name)
     with _workshop(target) as workshop:
-        write(new := workshop / target.name)
+        write(new := workshop / f"new-{target.name}")
         if location.local:
             _sync([new])
             new.replace(target)
@@ -112,6 +108,8 @@ def _workshop(target: Path) -> Iterator[Path]:
     try:
         yield workshop
     finally:
+        if (workshop / "old").exists() and not target.exists():  # cut off between the two renames
+            (workshop / "old").rename(target)
         shutil.rmtree(workshop, ignore_errors=True)
 
 
