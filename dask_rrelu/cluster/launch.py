@@ -62,6 +62,8 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[distributed.
                 client = stack.enter_context(distributed.Client(cluster))
             yield client
             return
+        # Dask logs tracebacks for a lost scheduler, which would bury the one error that matters.
+        stack.enter_context(distributed.utils.silence_logging_cmgr(logging.CRITICAL))
         client = stack.enter_context(_join(address))
         _await_expected_workers(client)
         yield client

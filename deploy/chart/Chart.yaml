@@ -1,0 +1,7 @@
+apiVersion: v2
+name: dask-rrelu
+description: A private Dask cluster, and a Job that fits, predicts or evaluates with dask-rrelu
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.27.0-0"
