@@ -4,20 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dask_rrelu.data.naming import choose_features
+    from dask_rrelu.data.stores import open_data
     from dask_rrelu.estimators.agnostic import KernelRegressor
     from dask_rrelu.estimators.evaluation import evaluate
     from dask_rrelu.estimators.loading import load
     from dask_rrelu.estimators.reliable import ReliableRegressor
     from dask_rrelu.estimators.relu import ReliableReLU
 
-__all__ = ["KernelRegressor", "ReliableReLU", "ReliableRegressor", "evaluate", "load"]
+__all__ = ["KernelRegressor", "ReliableReLU", "ReliableRegressor", "choose_features", "evaluate", "load", "open_data"]
 
 _HOMES = {
     "KernelRegressor": "estimators.agnostic",
     "ReliableReLU": "estimators.relu",
     "ReliableRegressor": "estimators.reliable",
+    "choose_features": "data.naming",
     "evaluate": "estimators.evaluation",
     "load": "estimators.loading",
+    "open_data": "data.stores",
 }
 
 

@@ -7,26 +7,20 @@ from sklearn.kernel_ridge import KernelRidge
 from dask_rrelu import KernelRegressor, ReliableRegressor
 from dask_rrelu.data.synthetic import planted
 from dask_rrelu.kernels import Multinomial, Network, Polynomial
-from dask_rrelu.losses import Huber, Quantile
 from tests.helpers import LOSSES, QUICK, objective, reference_kernel, relative_loss
+from tests.oracles import convex_losses, explicit_features
 
 SOLVERS = ["dual", "landmark"]
 
 
 def optimum(model, X, y, weights):
     """The least objective, by cvxpy on explicit features."""
-    values, vectors = np.linalg.eigh(reference_kernel(model.kernel, X, X))
-    features = vectors[:, values > 1e-11] * np.sqrt(values[values > 1e-11])
+    features = explicit_features(reference_kernel(model.kernel, X, X))
     w, slack, loss = cp.Variable(features.shape[1]), cp.Variable(len(y), nonneg=True), model.loss
     residual = y - features @ w
     if isinstance(model, ReliableRegressor):  # a zero row may move its label down for free
         residual, weights = residual - cp.multiply(y == 0, slack), weights * np.where(y == 0, model.zero_weight, 1)
-    if isinstance(loss, Huber):
-        losses = cp.huber(residual, loss.width) / 2
-    elif isinstance(loss, Quantile):
-        losses = cp.maximum(loss.q * residual, (loss.q - 1) * residual)
-    else:
-        losses = cp.abs(residual) if loss == "absolute" else cp.square(residual) / 2
+    losses = convex_losses(loss, residual)
     return cp.Problem(cp.Minimize(weights @ losses + model.ridge / 2 * cp.sum_squares(w))).solve(cp.CLARABEL)
 
 

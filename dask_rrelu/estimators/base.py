@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
 from dask_rrelu.core.checks import Names
@@ -59,6 +59,8 @@ class KernelMachine(RegressorMixin, BaseEstimator):
         """
         settings = self.check_parameters()
         table = labelled_rows(as_table(X, y, sample_weight, groups))
+        if getattr(y, "shape", ())[1:] == (1,) and not hasattr(y, "dims"):
+            warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2)
         self._check_table(table)
         memory = Memory() if self.checkpoint is None else Checkpoint(Location(self.checkpoint), CHECKPOINT_TYPES)
         seed = self._seed(memory)
@@ -159,6 +161,7 @@ class KernelMachine(RegressorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.sphere == "auto"
+        tags.input_tags.sparse = True
         return tags
 
     @property

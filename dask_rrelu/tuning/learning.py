@@ -27,7 +27,7 @@ from dask_rrelu.tuning.search import Search, Training
 from dask_rrelu.tuning.settings import Settings
 
 _USUAL_LANDMARKS = 2048  # where validation cannot say
-_LOW_RANK, _SHARP_LOW_RANK = 512, 64  # with too few rows to look for this rank, the dual is quick anyway
+_LOW_RANK = 512
 _IMPORTANCE_ROWS = 1000
 
 
@@ -128,8 +128,9 @@ def _choose_span(
 
 def _has_low_rank(problem: Problem, control: Control) -> bool:
     """Whether a few landmarks span the kernel. They then solve the same problem, and give a far smaller model."""
-    size = min(_LOW_RANK, problem.n_rows // 4)
-    if size < (_SHARP_LOW_RANK if problem.sharp else _LOW_RANK):
+    # At a tiny ridge, a singular kernel matrix would also give huge dual variables that cancel.
+    if problem.n_rows <= 4 * _LOW_RANK and not problem.sharp:
         return False
+    size = min(_LOW_RANK, problem.n_rows)
     precision = problem.precision(problem.first_sigma(), control.tol)
     return build_basis(problem, problem.sample.points[:size], size, precision, control.seed).spans
