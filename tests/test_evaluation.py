@@ -56,6 +56,12 @@ def test_segments_equal_separate_evaluations(model, fresh):
         evaluate(model, X, y, by=X[:, 0])
 
 
+def test_missing_and_float32_segments_keep_their_names(model, fresh):
+    X, y = fresh
+    segments = evaluate(model, X, y, by=np.resize(np.float32([0.1, np.nan]), len(y))).segments
+    assert {name: part.n_rows for name, part in segments.items()} == {0.1: len(y) / 2, "nan": len(y) / 2}
+
+
 def test_missing_labels_and_scores_are_counted_and_left_out(model, fresh):
     X, y = fresh[0].copy(), fresh[1].copy()
     X[:5, 2], y[3:13] = np.nan, np.nan

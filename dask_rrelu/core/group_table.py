@@ -1,5 +1,6 @@
 """Sums by group, in a table of bounded size."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -36,9 +37,12 @@ def bucket(keys: np.ndarray, shift: int = 0) -> tuple[np.ndarray, int, np.ndarra
 def tabulate(keys: np.ndarray, columns: np.ndarray, shift: int = 0) -> GroupTable:
     """Sum the (rows, columns) values by key."""
     distinct, shift, line = bucket(keys, shift)
-    sums = np.zeros((len(distinct), columns.shape[1]))
-    np.add.at(sums, line, columns)
-    return GroupTable(distinct, shift, sums)
+    return GroupTable(distinct, shift, sum_by(line, columns.T, len(distinct)))
+
+
+def sum_by(line: np.ndarray, columns: Iterable[np.ndarray], n_lines: int) -> np.ndarray:
+    """The (n_lines, columns) sums of the rows on each line."""
+    return np.stack([np.bincount(line, column, n_lines) for column in columns], axis=1)
 
 
 def merge_tables(left: GroupTable, right: GroupTable) -> GroupTable:

@@ -13,10 +13,13 @@ from dask_rrelu.core.partitions import Batch
 from dask_rrelu.core.records import Certificate, Evaluation, Interval
 
 MAX_SEGMENTS = 1_000
+_MAX_PERIODS = 24
 _LEVEL = 0.975  # each end of a 95% interval
 
 
-class _Sums(NamedTuple):
+class Sums(NamedTuple):
+    """What adds up over rows. Each field has one entry a row, group or cell."""
+
     rows: np.ndarray
     zeros: np.ndarray
     false_positives: np.ndarray
@@ -43,17 +46,20 @@ class Design(NamedTuple):
     in_order: bool
 
 
-def tabulate_results(batch: Batch, predictions: np.ndarray, thresholded: bool) -> Tables:
+def row_sums(batch: Batch, predictions: np.ndarray, thresholded: bool) -> Sums:
     unlabelled = np.isnan(batch.labels)
     scored = ~unlabelled & ~np.isnan(predictions)
     true, predicted = np.where(scored, batch.labels, 0), np.where(scored, predictions, 0)
     zero = scored & (true == 0)
     loss = np.where(zero & thresholded, 0, (predicted - true) ** 2)
     hits = predicted > 0
-    sums = _Sums(
+    return Sums(
         scored, zero, hits & zero, hits & ~zero, loss, true**2, predicted, true, unlabelled, ~scored & ~unlabelled
     )
-    columns, keys = np.stack(sums, axis=1), scramble(batch.ids, 0) if batch.groups is None else batch.groups
+
+
+def tabulate_results(batch: Batch, sums: Sums) -> Tables:
+    columns, keys = np.stack(sums).T, scramble(batch.ids, 0) if batch.groups is None else batch.groups
     segments = {}
     if batch.segments is not None:
         names, segment = np.unique(batch.segments, return_inverse=True)
@@ -81,8 +87,8 @@ def summarise(tables: Tables, design: Design) -> Evaluation:
     names = sorted(tables.segments, key=lambda name: (isinstance(name, str), name))
     segments = {name: summarise(Tables(tables.segments[name], {}), design._replace(certificate=None)) for name in names}
     table = tables.overall
-    total = _Sums(*table.sums.sum(0))
-    views = [_Sums(*sums.T) for sums in [table.sums] + [table.runs()] * design.in_order]
+    total = Sums(*table.sums.sum(0))
+    views = [Sums(*sums.T) for sums in [table.sums] + [table.runs()] * design.in_order]
     rate = joint = recall = precision = verdict = None
     if design.thresholded:
         rate = _widest([_rate(view.false_positives, view.zeros, design.grouped) for view in views])
@@ -106,6 +112,15 @@ def summarise(tables: Tables, design: Design) -> Evaluation:
         n_unscored=int(total.unscored),
         segments=segments,
     )
+
+
+def summarise_periods(table: GroupTable, design: Design) -> list[tuple[int, Evaluation]]:
+    """Consecutive runs of a table's lines, each with its first key. A run needs a few lines for its intervals."""
+    n_lines = len(table.keys)
+    runs = np.array_split(np.arange(n_lines), min(_MAX_PERIODS, max(n_lines // 5, min(n_lines, 6))))
+    parts = [GroupTable(table.keys[run], table.shift, table.sums[run]) for run in runs]
+    design = design._replace(certificate=None)
+    return [(int(part.keys[0]) << part.shift, summarise(Tables(part, {}), design)) for part in parts]
 
 
 def _verdict(rate: Interval, n_zeros: int, certificate: Certificate) -> str:
@@ -151,6 +166,8 @@ def _plain(name: Any) -> Any:
     """A segment's name as a Python number or text. Every missing value is one segment."""
     if isinstance(name, np.datetime64):
         return str(np.datetime_as_string(name, unit="auto"))
+    if isinstance(name, np.float32) and name == name:
+        return float(str(name))  # 0.1, as its owner wrote it
     return "nan" if name != name else getattr(name, "item", lambda: name)()
 
 

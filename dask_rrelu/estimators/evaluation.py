@@ -3,11 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from dask_rrelu.core.errors import InputError
-from dask_rrelu.core.metrics import Design, Tables, merge_results, summarise, tabulate_results
+from dask_rrelu.core.metrics import Design, Tables, merge_results, row_sums, summarise, tabulate_results
 from dask_rrelu.core.partitions import Batch
+from dask_rrelu.core.protocol import Rows
 from dask_rrelu.core.records import Evaluation
 from dask_rrelu.data.inputs import labelled_rows
 from dask_rrelu.data.partitioning import partition
+from dask_rrelu.data.table import Table
 from dask_rrelu.kernels.predictor import Predictor
 
 if TYPE_CHECKING:  # workers import this module, and need no scikit-learn
@@ -19,14 +21,20 @@ def evaluate(model: "KernelMachine", X: Any, y: Any, groups: Any = None, by: Any
 
     `by` gives each row a segment, and the result's `segments` then holds the same figures for each.
     """
-    fitted, zero_below = model._fitted, model.check_parameters().zero_below
+    _, rows, design = prepare(model, X, y, groups, by)
+    return conclude(rows.reduce(_tabulate, merge_results, rows.share(model._fitted.predictor)), design)
+
+
+def prepare(model: "KernelMachine", X: Any, y: Any, groups: Any, by: Any) -> tuple[Table, Rows[Batch], Design]:
+    fitted = model._fitted
     table = labelled_rows(model._table(X, y=y, groups=groups, by=by))
-    rows = partition(table, zero_below, reused=False)
-    tables = rows.reduce(_tabulate, merge_results, rows.share(fitted.predictor))
     thresholded = fitted.predictor.threshold is not None
-    result = summarise(
-        tables, Design(thresholded, fitted.certificate, table.groups is not None, table.groups_have_order)
-    )
+    design = Design(thresholded, fitted.certificate, table.groups is not None, table.groups_have_order)
+    return table, partition(table, model.check_parameters().zero_below, reused=False), design
+
+
+def conclude(tables: Tables, design: Design) -> Evaluation:
+    result = summarise(tables, design)
     if not result.n_rows:
         raise InputError(
             f"No row can be evaluated: {result.n_unlabelled:,} have no label, and {result.n_unscored:,} have NaN in a "
@@ -36,4 +44,5 @@ def evaluate(model: "KernelMachine", X: Any, y: Any, groups: Any = None, by: Any
 
 
 def _tabulate(batch: Batch, predictor: Predictor) -> Tables:
-    return tabulate_results(batch, predictor.predict(batch.features, batch.ids), predictor.threshold is not None)
+    predictions = predictor.predict(batch.features, batch.ids)
+    return tabulate_results(batch, row_sums(batch, predictions, predictor.threshold is not None))

@@ -1,1 +1,1 @@
-"""Progress and summaries, from plain records."""
+"""Progress, summaries, plots and the HTML page, from plain records."""

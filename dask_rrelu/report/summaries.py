@@ -2,8 +2,11 @@
 
 import math
 
-from dask_rrelu.core.records import Certificate, Convergence, Evaluation, Interval, RowCounts, Tuning
+import numpy as np
 
+from dask_rrelu.core.records import Certificate, Convergence, Curve, Evaluation, Interval, RowCounts, Tuning
+
+_ROUND_RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 _VERDICTS = {
     "consistent": "This data is consistent with the certified rate.",
     "inconclusive": "This data neither confirms nor contradicts the certified rate.",
@@ -29,40 +32,48 @@ def describe_tuning(tuning: Tuning) -> str:
 
 
 def describe_convergence(convergence: Convergence) -> str:
+    if convergence.solver == "closed-form":
+        return "The solution has a closed form, so no solver ran."
     steps = len(convergence.history)
     solver = f"The {convergence.solver} solver"
     work = f"{steps} {'epoch' if convergence.solver == 'dual' else 'step'}{'s' * (steps != 1)}"
     if convergence.converged:
         return f"{solver} reached a gap of {convergence.gap:.2g} in {work}."
-    return f"{solver} STOPPED SHORT of tol, at a gap of {convergence.gap:.2g} after {work}. Raise max_iter or ridge."
+    mend = "Raise max_iter or " + ("tol" if convergence.solver == "Gauss-Newton" else "ridge")
+    return f"{solver} STOPPED SHORT of tol, at a gap of {convergence.gap:.2g} after {work}. {mend}."
 
 
 def describe_certificate(certificate: Certificate, group_name: str | None = None) -> str:
     basis = f"{certificate.n_zeros:,} held-out zero rows"
     rule = f"Scores up to {certificate.threshold:.4g} are predicted as 0."
     if certificate.confidence is None:
-        return f"The false-positive rate is about {_percent(certificate.fpr)} ({basis}; no guarantee). {rule}"
-    kind = (
-        "exact for independent rows"
-        if certificate.exact
-        else f"asymptotic, for rows grouped by {group_name or 'the given groups'}"
-    )
+        return f"The false-positive rate is about {percent(certificate.fpr)} ({basis}; no guarantee). {rule}"
+    grouping = f"grouped by {group_name}" if group_name else "in groups"
+    kind = "exact for independent rows" if certificate.exact else f"asymptotic, for rows {grouping}"
     return (
-        f"With {_percent(certificate.confidence)} confidence, at most {_percent(certificate.fpr)} of zero rows get a "
+        f"With {percent(certificate.confidence)} confidence, at most {percent(certificate.fpr)} of zero rows get a "
         f"positive prediction ({basis}; {kind}). {rule}"
     )
 
 
-def describe_evaluation(result: Evaluation) -> str:
+def describe_coverage(result: Evaluation) -> str:
     skipped = {
         "with no label": result.n_unlabelled,
         "with a missing feature that the model cannot score": result.n_unscored,
     }
-    lines = [
-        f"Evaluated {result.n_rows:,} rows"
-        + "".join(f"; left out {n:,} {why}" for why, n in skipped.items() if n)
-        + "."
-    ]
+    left_out = "".join(f"; left out {n:,} {why}" for why, n in skipped.items() if n)
+    return f"Evaluated {result.n_rows:,} rows{left_out}."
+
+
+def round_rates(curve: Curve) -> list[tuple[float, int]]:
+    """The round rates that a curve reaches, each with the place of the lowest threshold that keeps it."""
+    rates = [rate for rate in _ROUND_RATES if len(curve.rate) and curve.rate[0] <= rate]
+    places = [int(np.searchsorted(curve.rate, rate, "right")) - 1 for rate in rates]
+    return [(rate, place) for rate, place, before in zip(rates, places, [-1, *places], strict=False) if place != before]
+
+
+def describe_evaluation(result: Evaluation) -> str:
+    lines = [describe_coverage(result)]
     rate, joint = result.false_positive_rate, result.joint_false_positive_rate
     if rate is not None and joint is not None and result.n_zeros:
         lines.append(
@@ -76,7 +87,7 @@ def describe_evaluation(result: Evaluation) -> str:
     )
     lines.append(f"{name}: {loss.value:.4g} ({loss.low:.4g} to {loss.high:.4g}){share}.")
     if result.recall is not None and result.precision is not None:
-        shares = map(_percent, (result.recall, result.precision, result.total_ratio))
+        shares = map(percent, (result.recall, result.precision, result.total_ratio))
         lines.append("Recall is {} and precision {}; the predictions add up to {} of the true total.".format(*shares))
     if result.verdict:
         lines.append(_VERDICTS[result.verdict])
@@ -91,10 +102,10 @@ def describe_evaluation(result: Evaluation) -> str:
 
 
 def _rate(rate: Interval) -> str:
-    return f"{_percent(rate.value)} ({_percent(rate.low)} to {_percent(rate.high)})"
+    return f"{percent(rate.value)} ({percent(rate.low)} to {percent(rate.high)})"
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     if math.isnan(share):
         return "undefined"
     return f"{100 * share:.{3 if share < 0.999 else 6}g}%" if share < 1 else f"{share:.0%}"
