@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dask
+import dask.array as da
 import distributed
 import numpy as np
 import pytest
@@ -68,7 +69,7 @@ def test_a_worker_that_joins_later_with_other_code_is_named(joined, tmp_path):
         executor.places()
 
 
-def test_a_store_that_the_workers_cannot_see_is_not_read_as_fill_values(client, tmp_path, monkeypatch, train, model):
+def test_a_store_that_the_workers_cannot_see_is_not_read_as_fill_values(client, tmp_path, monkeypatch, train):
     """The workers run in another folder, so a relative path leads them nowhere."""
     monkeypatch.chdir(tmp_path)
     path = write_store(tmp_path / "rows.zarr", as_dataset(*train))
@@ -77,7 +78,9 @@ def test_a_store_that_the_workers_cannot_see_is_not_read_as_fill_values(client, 
     with pytest.raises(ClusterError, match=r"worker at tcp://127.* cannot see .*rows.zarr"):
         ReliableRegressor(**QUICK).fit(hidden.X, hidden.y)
     with pytest.raises(ClusterError, match="cannot see"):
-        ClientExecutor(client).finish(model.predict(hidden.X.data).sum())
+        ClientExecutor(client).finish(hidden.X.data.sum())
+    with pytest.raises(ClusterError, match=r"cannot see .*out.zarr"):
+        ClientExecutor(client).finish(da.ones(4).to_zarr(zarr.storage.LocalStore("out.zarr"), compute=False))
     seen = xr.open_zarr(path, consolidated=False)
     assert ClientExecutor(client).finish(seen.y.data.sum()) == [pytest.approx(train[1].sum())]
 

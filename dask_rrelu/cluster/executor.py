@@ -27,6 +27,9 @@ class Executor(ABC):
     def spare_memory(self) -> list[tuple[float, int]]:
         """For each process that runs tasks, the bytes that it may use for rows, and its threads."""
 
+    def vet(self, graphs: Any) -> None:  # noqa: B027  (threads share this process's code and files)
+        """Refuse graphs that the workers there are now would compute wrongly."""
+
     @abstractmethod
     def share(self, value: Any) -> Any:
         """A handle that calls receive as the value."""

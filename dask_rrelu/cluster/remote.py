@@ -69,6 +69,11 @@ class ClientExecutor(Executor):
             (_USABLE_SHARE * (w["memory_limit"] or float("inf")) - _WORKER_BASELINE, w["nthreads"]) for w in workers
         ]
 
+    def vet(self, graphs: Any) -> None:
+        with self._explained():
+            if self._vetting.require(graphs):
+                self._vetting.check(self.client.nthreads())
+
     def share(self, value: Any) -> Any:
         # A task, unlike scattered data, can be run again after its worker dies.
         return self.hold([Call(_constant, (value,), None)])[0]
@@ -81,8 +86,8 @@ class ClientExecutor(Executor):
             ]
 
     def hold_graph(self, runs: Sequence[tuple[Sequence[Delayed], Any]]) -> list[Any]:
+        self.vet([run for run, _ in runs])
         with self._explained(), _large_graphs_allowed():
-            self._vetting.require([run for run, _ in runs])
             return [future for run, place in runs for future in self.client.compute(list(run), **_near(place))]
 
     def start(self, calls: Sequence[Call]) -> Callable[[], list[Any]]:
@@ -95,9 +100,9 @@ class ClientExecutor(Executor):
 
     def finish(self, *collections: Any) -> list[Any]:
         """Compute graphs that write. If that fails or is interrupted, none of their tasks writes afterwards."""
+        self.vet(collections)
         self.places()
         with self._explained(), _large_graphs_allowed():
-            self._vetting.require(collections)
             futures = self.client.compute([dask.delayed(collection) for collection in collections])
         try:
             return self.gather(futures)

@@ -31,13 +31,14 @@ class Vetting:
         self._arrays: dict[str, bytes] | None = None
         self._shares_code = isinstance(client.cluster, distributed.LocalCluster)
 
-    def require(self, graphs: Any) -> None:
-        """Workers must reach the stores in a job's first graphs. Its later ones read the same."""
-        if self._arrays is None:
-            self._arrays = _stored_arrays(graphs)
-            if self._arrays:
-                self._passed.clear()
-                self.check(self._client.nthreads())
+    def require(self, graphs: Any) -> bool:
+        """Note the stores in a job's first graphs, and say whether these were the first. Later ones read the same."""
+        if self._arrays is not None:
+            return False
+        self._arrays = _stored_arrays(graphs)
+        if self._arrays:
+            self._passed.clear()
+        return True
 
     def check(self, workers: Collection[str]) -> None:
         if self._passed.issuperset(workers):

@@ -81,10 +81,10 @@ def test_install_upgrade_and_uninstall(namespace):
     assert f"job/{job['metadata']['name']}" in notes
     certificates = namespace.get("secret", "rrelu-tls")["data"]
 
-    namespace.helm("upgrade", {"job": FIT, "worker": {"replicas": 5}})
-    counts["worker"] = 5
+    run(*next(line for line in notes.splitlines() if "worker.replicas" in line).split(), cwd=DEPLOY.parent)
+    counts["worker"] = 8
     assert uids(pods) < uids(pod for component, count in counts.items() for pod in namespace.pods(component, count))
-    assert namespace.get("configmap", "rrelu")["data"] == {"workers": "5"}
+    assert namespace.get("configmap", "rrelu")["data"] == {"workers": "8"}
 
     namespace.helm("upgrade", {"job": FIT | {"command": "evaluate"}})
     (other,) = namespace.get("jobs")
