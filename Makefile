@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pin
+.PHONY: demo test test-deploy test-versions lint pin
 
 demo: .venv/.ready
 	$(BIN)/dask-rrelu demo
 
 test: .venv/.ready
 	$(BIN)/pytest
+
+test-deploy: .venv/.ready
+	deploy/tests/run
+
+test-versions:
+	.ci/versions newest
+	.ci/versions lowest
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

@@ -11,8 +11,18 @@ if TYPE_CHECKING:
     from dask_rrelu.estimators.loading import load
     from dask_rrelu.estimators.reliable import ReliableRegressor
     from dask_rrelu.estimators.relu import ReliableReLU
+    from dask_rrelu.estimators.reporting import make_report
 
-__all__ = ["KernelRegressor", "ReliableReLU", "ReliableRegressor", "choose_features", "evaluate", "load", "open_data"]
+__all__ = [
+    "KernelRegressor",
+    "ReliableReLU",
+    "ReliableRegressor",
+    "choose_features",
+    "evaluate",
+    "load",
+    "make_report",
+    "open_data",
+]
 
 _HOMES = {
     "KernelRegressor": "estimators.agnostic",
@@ -21,6 +31,7 @@ _HOMES = {
     "choose_features": "data.naming",
     "evaluate": "estimators.evaluation",
     "load": "estimators.loading",
+    "make_report": "estimators.reporting",
     "open_data": "data.stores",
 }
 

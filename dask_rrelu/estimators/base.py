@@ -19,6 +19,7 @@ from dask_rrelu.core.records import Convergence, RowCounts, Tuning
 from dask_rrelu.data.inputs import as_table, labelled_rows
 from dask_rrelu.data.mapping import RowFunction, map_rows
 from dask_rrelu.data.table import Table
+from dask_rrelu.estimators.reporting import model_card
 from dask_rrelu.estimators.stored_types import CHECKPOINT_TYPES, MODEL_TYPES
 from dask_rrelu.estimators.training import Fitted, train
 from dask_rrelu.kernels import Kernel
@@ -163,6 +164,13 @@ class KernelMachine(RegressorMixin, BaseEstimator):
         tags.input_tags.allow_nan = self.sphere == "auto"
         tags.input_tags.sparse = True
         return tags
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**options)
+        return bundle | {"text/html": model_card(self)} if "text/html" in bundle and "fitted_" in vars(self) else bundle
+
+    def _repr_html_inner(self) -> str:
+        return self._repr_mimebundle_()["text/html"]
 
     @property
     def _fitted(self) -> Fitted:
