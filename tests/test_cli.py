@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 import xarray as xr
@@ -18,6 +19,7 @@ from dask_rrelu.data.synthetic import planted
 from dask_rrelu.kernels import Multinomial
 from dask_rrelu.losses import Huber
 from tests.helpers import as_dataset, eventually, grid, write_store
+from tests.test_tables import claims
 
 QUICK = "--set kernel=Multinomial(4) --set ridge=0.1 --set sphere=given"
 PROGRAM = [sys.executable, "-m", "dask_rrelu"]
@@ -91,7 +93,45 @@ def test_a_grid_with_chosen_features_and_a_checkpoint(run, tmp_path):
     written, model = xr.open_zarr("out.zarr", consolidated=False).prediction, load("m.zarr")
     assert (list(model.feature_names_in_), model.certificate_.n_groups) == (["b", "lat", "a"], 72)
     xr.testing.assert_identical(written, model.predict(data))
+    data.to_netcdf("grid.nc")
+    run("predict m.zarr grid.nc cells.parquet")
+    xr.testing.assert_equal(
+        pd.read_parquet("cells.parquet").set_index(["time", "lat", "lon"]).to_xarray().prediction, written
+    )
     assert "other settings (fpr)" in run(f"{line} --fpr 0.1", 1).stderr
+
+
+def test_tables_from_convert_to_predict(run, tmp_path):
+    table = claims(1500).assign(ref=[f"{i:05d}" for i in range(1500)], note="=1+1")
+    table.to_csv("t.csv", index=False, sep=";", decimal=",")
+    table.drop(columns="y").sample(frac=1, random_state=0).to_parquet("new.parquet", row_group_size=400)
+    run("convert t.csv t.zarr --decimal , --drop note")
+    quick = "--set kernel=Multinomial(4) --set ridge=0.1"
+    run(f"fit t.csv a.zarr --decimal , --drop ref,note {quick}")
+    run(f"fit t.zarr b.zarr --drop ref {quick}")
+    model = load("a.zarr")
+    assert (model.certificate_, model.fitted_.group_name) == (load("b.zarr").certificate_, "day")
+    new = pd.read_parquet("new.parquet")
+    for out in ("p.csv", "p.csv", "p.parquet", "p.parquet", "p.zarr"):
+        run(f"predict a.zarr new.parquet {out} --id ref,note")
+    as_csv, as_zarr = pd.read_csv("p.csv", dtype={"ref": str}), xr.open_zarr("p.zarr", consolidated=False)
+    for written in (as_csv, pd.read_parquet("p.parquet"), as_zarr):
+        assert np.asarray(written.ref).tolist() == new.ref.tolist()
+        np.testing.assert_allclose(written.prediction, model.predict(new), atol=1e-4)
+    assert (as_csv.note[0], pd.read_parquet("p.parquet").note[0]) == ("'=1+1", "=1+1")
+    run("predict b.zarr t.zarr q.csv --id ref")
+    assert pd.read_csv("q.csv").ref.tolist() == list(range(1500))
+    segments = json.loads(run("evaluate a.zarr t.csv --decimal , --by city --json").stdout)["segments"]
+    assert {name: part["n_rows"] for name, part in segments.items()} == dict(
+        table.city.fillna("missing").value_counts()
+    )
+
+
+def test_predictions_keep_the_blank_rows_of_a_csv(run, model, tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,c,d,e,f\n0.9,0,0,0,0,0\n,,,,,\n-0.9,0,0,0,0,0\n")
+    run("predict model.zarr t.csv p.csv")
+    expected = model.predict(np.outer([0.9, np.nan, -0.9], np.eye(6)[0]))
+    np.testing.assert_allclose(pd.read_csv("p.csv").prediction, expected, atol=1e-5)
 
 
 def test_stopping_short_is_said(run):
@@ -120,6 +160,12 @@ def spoil(name, index, value):
         (None, "fit train.zarr model.zarr --set kernel=exit(3)", "kernel is 'exit(3)'"),
         (None, "fit train.zarr model.zarr --model forest", "--model is 'forest'"),
         (None, "predict model.zarr test.zarr train.zarr", "not a predictions store"),
+        (None, "predict model.zarr rows.csv rows.csv", "not a table of predictions"),
+        (None, "predict model.zarr rows.csv out.csv --id serial", "no column 'serial'"),
+        (None, "predict model.zarr rows.csv out.csv", "'f' is 'six' in row 1"),
+        (None, "convert rows.csv out.zarr", "'f' is 'six' in row 1"),
+        (None, "convert rows.csv train.zarr", "left alone"),
+        (None, "convert train.zarr out.zarr", "needs no conversion"),
         (None, "predict train.zarr test.zarr out.zarr", "not a model store"),
         (None, "evaluate absent.zarr test.zarr", "no model at absent.zarr"),
         (None, "calibrate model.zarr train.zarr new.zarr", "rows that the model was fitted on"),
@@ -135,6 +181,7 @@ def spoil(name, index, value):
     ],
 )
 def test_bad_input_gets_one_message_and_damages_nothing(run, train, tmp_path, change, line, message):
+    (tmp_path / "rows.csv").write_text("a,b,c,d,e,f\n0,0,0,0,0,0\n0,0,0,0,0,six\n")
     if change:
         write_store("bad.zarr", change(as_dataset(*train).copy(deep=True)))
     before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}

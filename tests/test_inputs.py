@@ -1,16 +1,22 @@
+import tracemalloc
+from unittest import mock
+
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import xarray as xr
-import zarr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dask_rrelu import KernelRegressor, ReliableRegressor, evaluate
-from dask_rrelu.data.stores import open_data
-from tests.helpers import QUICK, as_dataset, grid
+from dask_rrelu.data import layout
+from dask_rrelu.data.groups import group_keys
+from dask_rrelu.data.inputs import as_table
+from dask_rrelu.data.mapping import map_rows
+from tests.helpers import QUICK, as_dataset, grid, relative_loss
 
 SMALL = QUICK | {"n_landmarks": 32}
 
@@ -180,15 +186,84 @@ def test_inputs_are_left_unchanged(train):
     assert evaluate(model, X, y).n_rows == len(y)
 
 
-def test_zeros_survive_zarr(tmp_path):
-    """A fill value of 0, packing with an offset, and stale consolidated metadata."""
-    group = zarr.open_group(tmp_path / "plain.zarr", mode="w", zarr_format=2)
-    labels = group.create_array("y", data=np.array([0, 1, 0, 2], np.int8), attributes={"_ARRAY_DIMENSIONS": ["sample"]})
-    zarr.consolidate_metadata(group.store)
-    labels.append(np.array([0, 3], np.int8))
-    assert open_data(str(tmp_path / "plain.zarr")).y.values.tolist() == [0, 1, 0, 2, 0, 3]
-    packing = {"dtype": "int16", "scale_factor": 0.1, "add_offset": 3.3, "_FillValue": -9999}
-    xr.Dataset({"y": ("sample", [0, 0.1, np.nan])}).to_zarr(
-        tmp_path / "packed.zarr", encoding={"y": packing}, consolidated=False
-    )
-    np.testing.assert_allclose(open_data(str(tmp_path / "packed.zarr")).y, [0, 0.1, np.nan], rtol=1e-9, atol=0)
+@pytest.mark.parametrize("chunk", [1, 4000], ids=["tiny chunks", "one chunk"])
+def test_rows_sorted_by_label(train, fresh, chunk):
+    X, y = (values[np.argsort(train[1])] for values in train)
+    model = ReliableRegressor(**SMALL).fit(da.from_array(X, (chunk, -1)), da.from_array(y, 4 * chunk))
+    assert model.certificate_ == ReliableRegressor(**SMALL).fit(X, y).certificate_
+    assert relative_loss(model, *fresh) < 0.25
+
+
+def test_sparse_input(model, fresh):
+    X = np.where(abs(fresh[0]) > 0.3, fresh[0], 0)[:100]
+    lazy = da.from_array(X, 30).map_blocks(scipy.sparse.csr_array, meta=scipy.sparse.csr_array((0, 0), dtype=X.dtype))
+    for sparse in (scipy.sparse.coo_matrix(X), scipy.sparse.dok_array(X), lazy):
+        np.testing.assert_allclose(model.predict_raw(sparse), model.predict_raw(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (scipy.sparse.coo_array((10**6, 10**4)), "at most 250,000,000 values"),
+        (da.zeros((10**6, 20_001)), "20,000 at most"),
+        (pd.DataFrame({"emb": [np.zeros(20_001)]}), "20,000 at most"),
+    ],
+    ids=["sparse", "wide", "long lists"],
+)
+def test_limits(X, message):
+    with pytest.raises(ValueError, match=message):
+        as_table(X)
+
+
+@settings(max_examples=12)
+@given(
+    st.permutations(["time", "lat", "lon"]), st.integers(1, 6), st.integers(1, 5), st.sampled_from([18, 60, 250, 10**6])
+)
+def test_every_cell_keeps_its_place_however_blocks_are_cut(dims, days, lons, block_values):
+    """With variables of fewer dimensions, and with one that has a dimension of its own."""
+    plain = grid().isel(time=slice(6))[["a", "rain"]]
+    plain["height"] = plain.lat * 7 + plain.lon
+    plain["wind"] = (plain.a.isel(lon=0, drop=True) + xr.DataArray([1, 2], {"level": [500.0, 850.0]})).T
+    data = plain.transpose(*dims, ...).chunk(time=days, lon=lons)
+    with mock.patch.object(layout, "_BLOCK_VALUES", block_values):
+        table = as_table(data, "rain", groups=None)
+        again = as_table(data.isel(level=[1, 0]), known=table.names)
+    assert table.names.features == ("a", "height", "lat", "lon", "wind[500]", "wind[850]")
+    cells = plain.sel(level=500, drop=True).to_dataframe(["time", "lat", "lon"]).reset_index()
+    expected = cells.assign(upper=plain.wind.sel(level=850).values.T.repeat(5))
+    for features in (table.features, again.features):
+        np.testing.assert_array_equal(features, expected[["a", "height", "lat", "lon", "wind", "upper"]])
+    np.testing.assert_array_equal(table.groups, cells.time)
+    xr.testing.assert_equal(table.restore(table.labels, {}), data.rain)
+
+
+def test_a_vast_grid_takes_no_memory_and_few_tasks():
+    dims, shape = ("time", "lat", "lon"), (400, 500, 500)
+    coords = {"time": pd.date_range("2001-01-01", periods=400), "lat": np.arange(500.0), "lon": np.arange(500.0)}
+    data = xr.Dataset({name: (dims, da.zeros(shape, chunks=(10, 250, 250))) for name in ("a", "rain")}, coords)
+    tracemalloc.start()
+    table = as_table(data, "rain", groups=None)
+    restored = table.restore(map_rows(table, np.add), {})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (table.n_rows, restored.shape) == (10**8, shape)
+    assert peak < 10**7  # a tenth of a byte a cell
+    assert len(restored.data.dask) < 2000
+
+
+def test_a_climate_calendar_groups_by_day_and_bounds_are_no_features():
+    data = grid().assign_coords(time=xr.date_range("2001-02-28", periods=240, freq="6h", calendar="360_day"))
+    data = data.assign(time_bnds=(("time", "ends"), np.zeros((240, 2))), crs=0)
+    data.time.attrs["bounds"] = "time_bnds"
+    table = as_table(data, "rain", groups=None)
+    assert table.names.features == ("a", "b", "c", "lat", "lon")
+    assert np.array_equal(table.groups - table.groups[0], np.arange(4800) // 80)
+
+
+def test_variables_are_never_matched_by_position(model, train):
+    with pytest.raises(ValueError, match="have no order"):
+        model.predict(as_dataset(*train).X.to_dataset("feature"))
+
+
+def test_group_keys_keep_the_order_of_fractions():
+    assert (np.diff(group_keys(np.array([-1.5, -1, -0.25, 0, 0.5, 1, 1.5]), fractional=True).astype(object)) > 0).all()

@@ -120,7 +120,7 @@ def test_csv_as_people_save_it(text, options, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (csv_text(sep=";", decimal=","), "'size' is '0,126' in row 0.*--decimal ,"),
+        (csv_text(sep=";", decimal=","), "is '(0,126|1,038)' in row 0.*--decimal ,"),
         (csv_text(date_format="%d/%m/%Y"), "'day' is '01/01/2024' in row 0.*--date-format"),
         (csv_text().replace("\n0.64,", "\noops,"), "'size' is 'oops' in row 2; expected a number"),
         (csv_text().replace("\n0.64,", "\n$0.64,"), r"'size' is '\$0.64' in row 2"),

@@ -17,6 +17,10 @@ from dask_rrelu.data.table import Table, listed
 from dask_rrelu.data.tabular import frame_table
 
 
+class _WrongType(InputError, TypeError):
+    """scikit-learn expects a TypeError for an object that is no number."""
+
+
 def as_table(
     X: Any,
     y: Any = None,
@@ -122,5 +126,8 @@ def _numeric(values: Any, name: str) -> Any:
         try:
             return values.astype(float)
         except (TypeError, ValueError) as error:
-            raise InputError(f"{name} must hold numbers: {error}.") from error
+            kind = _WrongType if isinstance(error, TypeError) else InputError
+            raise kind(f"{name} must hold numbers: {error}.") from error
+    if values.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: {name} has the type {values.dtype}; expected real numbers.")
     raise InputError(f"{name} has the type {values.dtype}; expected real numbers. Convert it first.")

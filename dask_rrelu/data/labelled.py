@@ -52,7 +52,7 @@ def _matrix(sources: list[Source], layout: Layout) -> Array:
     if not isinstance(blocks[0], da.Array):
         return side_by_side(*blocks, dtype=dtype)
     # One task a block of rows, where a stack would take one for each feature as well.
-    indexed = [item for j, block in enumerate(blocks) for item in (block, ("row", j)[: block.ndim])]
+    indexed = [item for j, block in enumerate(blocks) for item in (block, ("row", f"own{j}")[: block.ndim])]
     columns, meta = {"column": sum(source.width for source in sources)}, np.empty((0, 0), dtype)
     options = {"new_axes": columns, "concatenate": True, "align_arrays": False, "token": "rrelu-features"}
     return da.blockwise(_join, ("row", "column"), *indexed, meta=meta, kind=dtype, **options)

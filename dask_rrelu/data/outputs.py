@@ -86,7 +86,8 @@ def write_cells(location: Location, values: xr.DataArray) -> tuple[int, int]:
 def _write_file(location: Location, ids: Sequence[str], carried: list[Any], values: Any) -> tuple[int, int]:
     counts = [0, 0]
     blocks = _blocks(carried, values, counts)
-    tables = (pa.table([*arrays, as_arrow(predicted)], [*ids, PREDICTION]) for *arrays, predicted in blocks)
+    # NaN stays NaN: as a null it would be an empty line in CSV, which readers skip.
+    tables = (pa.table([*arrays, predicted], [*ids, PREDICTION]) for *arrays, predicted in blocks)
     publish_file(location, partial(_write_parquet if location.suffix in PARQUET else _write_csv, tables))
     return counts[0], counts[1]
 

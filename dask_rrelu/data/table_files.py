@@ -30,7 +30,7 @@ _BATCH_ROWS = 8192
 # because DuckDB would rename empty and repeated names. Guessing the quote from a sample misreads later rows.
 _CSV_OPTIONS: Any = {"all_varchar": True, "header": False, "quotechar": '"', "comment": "", "hive_partitioning": False}
 _CSV_ADVICE = (
-    " If that is not its header, remove any title or total lines, and give every line the same number of fields."
+    " If that is not its header, remove titles, totals and lines of spaces, so that all have the same number of fields."
 )
 _SPOOLING = threading.Lock()
 
@@ -162,7 +162,7 @@ class _Spool:
             cause = " ".join(re.split("Possible (fixes|Solution)|The search space", str(error))[0].split())[:400]
             raise InputError(
                 f"{self._origin[1]} cannot be read as CSV: {cause} "
-                "Save it as UTF-8, with a header and the same number of fields in every line."
+                "Save it as UTF-8, with a header, one kind of line end, and the same number of fields in every line."
             ) from error
 
 

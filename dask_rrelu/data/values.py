@@ -1,6 +1,8 @@
 """The kind of a column, and its values as numbers. Every reader goes through here, so that all of them agree."""
 
 import hashlib
+import re
+import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,9 +150,11 @@ def _text(values: pa.Array, name: str) -> pa.Array:
 def _keys(values: pa.Array, column: Column) -> np.ndarray:
     """52 bits of a hash of the text, which a float64 holds exactly. Stored models depend on it."""
     coded = _text(values, column.name).dictionary_encode()
-    # Readers differ on whether a code is 1 or 1.0, and True or true.
+    # Readers differ on whether a code is 1 or 1.0, on True or true, and on how accents are composed.
     words = pc.replace_substring_regex(coded.dictionary, r"^(-?\d+)\.0+$", r"\1").to_pylist()
-    words = [word.lower() if word.lower() in ("true", "false") else word for word in words]
+    words = [
+        word.lower() if word.lower() in ("true", "false") else unicodedata.normalize("NFC", word) for word in words
+    ]
     digests = b"".join(hashlib.blake2b(word.encode(), digest_size=8).digest() for word in words)
     keys = np.r_[np.frombuffer(digests, "<u8") >> np.uint64(12), np.nan]
     return keys[coded.indices.fill_null(-1).to_numpy()]
@@ -179,14 +183,14 @@ def _numbers(values: pa.Array, column: Column, first: int) -> np.ndarray:
 
 
 def _not_a_number(word: str, column: Column, row: int) -> str:
-    found = f"Column {column.name!r} is {word!r} in row {row}; expected a number."
-    if any(mark in word for mark in ",.") and not any(letter.isalpha() for letter in word.lower().replace("e", "")):
-        mark = "point" if column.spelling.decimal == "." else "comma"
-        other = " For a decimal comma, pass decimal=',' (--decimal ,)." if mark == "point" and "," in word else ""
-        return f"{found} Write it with a decimal {mark}, and with no mark of thousands or unit.{other}"
+    mend = "Mend the value, or leave it empty if it is missing."
+    if re.fullmatch(r"\W*\d[\d\W]*([eE][-+]?\d+)?", word):
+        point = column.spelling.decimal == "."
+        mend = f"Write it with a decimal {'point' if point else 'comma'}, and with no mark of thousands or unit."
+        mend += " For a decimal comma, pass decimal=',' (--decimal ,)." if point and "," in word else ""
     return (
-        f"{found} Mend the value, or leave it empty if it is missing. A feature that is no number must be named as "
-        "a category when the model is fitted (--categories NAME, or pandas' category type)."
+        f"Column {column.name!r} is {word!r} in row {row}; expected a number. {mend} To fit on a feature as a "
+        "category, name it in --categories or give it pandas' category type."
     )
 
 
