@@ -80,9 +80,7 @@ def vast_grid(model: ReliableRegressor, names: list[str]) -> None:
     tracemalloc.start()
     graphs()
     peak = tracemalloc.get_traced_memory()[1]
-    print(
-        f"The graphs to fit and predict 100 million cells of {len(names)} variables: {elapsed:.1f} s, {peak / 1e6:.0f} MB"
-    )
+    print(f"Graphs to fit and predict 100M cells of {len(names)} variables: {elapsed:.1f} s, {peak / 1e6:.0f} MB")
 
 
 def main() -> None:

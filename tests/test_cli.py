@@ -121,7 +121,8 @@ def test_tables_from_convert_to_predict(run, tmp_path):
     assert (as_csv.note[0], pd.read_parquet("p.parquet").note[0]) == ("'=1+1", "=1+1")
     run("predict b.zarr t.zarr q.csv --id ref")
     assert pd.read_csv("q.csv").ref.tolist() == list(range(1500))
-    segments = json.loads(run("evaluate a.zarr t.csv --decimal , --by city --json").stdout)["segments"]
+    segments = json.loads(run("evaluate a.zarr t.csv --decimal , --by city --json --report r.html").stdout)["segments"]
+    assert "Oslo" in (tmp_path / "r.html").read_text()
     assert {name: part["n_rows"] for name, part in segments.items()} == dict(
         table.city.fillna("missing").value_counts()
     )
@@ -165,6 +166,7 @@ def spoil(name, index, value):
         (None, "predict model.zarr rows.csv out.csv", "'f' is 'six' in row 1"),
         (None, "convert rows.csv out.zarr", "'f' is 'six' in row 1"),
         (None, "convert rows.csv train.zarr", "left alone"),
+        (None, "evaluate model.zarr test.zarr --report train.zarr", "train.zarr"),
         (None, "convert train.zarr out.zarr", "needs no conversion"),
         (None, "predict train.zarr test.zarr out.zarr", "not a model store"),
         (None, "evaluate absent.zarr test.zarr", "no model at absent.zarr"),

@@ -142,6 +142,7 @@ def predict(**arguments: Any) -> None:
 @click.argument("data")
 @click.option("--by", metavar="NAME", help="Also give the results for each value of this variable.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--report", metavar="FILE.html", help="Also write a self-contained page, with plots.")
 @_labels
 @_reading
 @_cluster

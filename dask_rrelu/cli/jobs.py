@@ -25,7 +25,8 @@ from dask_rrelu.data.variables import directory
 from dask_rrelu.estimators import evaluation
 from dask_rrelu.estimators.base import KernelMachine
 from dask_rrelu.estimators.loading import load
-from dask_rrelu.report import summaries
+from dask_rrelu.estimators.reporting import make_report
+from dask_rrelu.report import files, summaries
 from dask_rrelu.storage import models, predictions
 from dask_rrelu.storage.locations import Location
 from dask_rrelu.storage.publishing import check_target
@@ -117,13 +118,26 @@ def predict(model: str, data: str, out: str, ids: str | None, **options: Any) ->
 
 
 def evaluate(
-    model: str, data: str, by: str | None, as_json: bool, target: str, group: str | None, **options: Any
+    model: str,
+    data: str,
+    by: str | None,
+    as_json: bool,
+    report: str | None,
+    target: str,
+    group: str | None,
+    **options: Any,
 ) -> None:
+    if report is not None:
+        files.check_report_path(report)
     estimator, dataset = load(model), _open(data, options)
     groups = _groups_for(estimator, dataset, target, group)
     with connect(**options):
-        result = evaluation.evaluate(estimator, dataset, target, groups=groups, by=by)
+        page = None if report is None else make_report(estimator, dataset, target, groups=groups, by=by)
+        result = (page and page.evaluation) or evaluation.evaluate(estimator, dataset, target, groups=groups, by=by)
     click.echo(json.dumps(_strict(dataclasses.asdict(result))) if as_json else summaries.describe_evaluation(result))
+    if page and report:
+        page.save(report, files.title_for(model, data))
+        click.echo(f"Wrote the report to {Location(report)}.", err=as_json)
 
 
 def convert(table: str, out: str, drop: str | None, categories: str | None, **options: Any) -> None:
