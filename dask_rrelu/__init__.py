@@ -7,14 +7,20 @@ if TYPE_CHECKING:
     from dask_rrelu.data.naming import choose_features
     from dask_rrelu.data.stores import open_data
     from dask_rrelu.estimators.agnostic import KernelRegressor
+    from dask_rrelu.estimators.correlation import ReLUCorrelation
     from dask_rrelu.estimators.evaluation import evaluate
     from dask_rrelu.estimators.loading import load
+    from dask_rrelu.estimators.piecewise import MaxAffineRegressor, ParametricReLU, PiecewiseLinearTransfer
     from dask_rrelu.estimators.reliable import ReliableRegressor
     from dask_rrelu.estimators.relu import ReliableReLU
     from dask_rrelu.estimators.reporting import make_report
 
 __all__ = [
     "KernelRegressor",
+    "MaxAffineRegressor",
+    "ParametricReLU",
+    "PiecewiseLinearTransfer",
+    "ReLUCorrelation",
     "ReliableReLU",
     "ReliableRegressor",
     "choose_features",
@@ -26,6 +32,10 @@ __all__ = [
 
 _HOMES = {
     "KernelRegressor": "estimators.agnostic",
+    "MaxAffineRegressor": "estimators.piecewise",
+    "ParametricReLU": "estimators.piecewise",
+    "PiecewiseLinearTransfer": "estimators.piecewise",
+    "ReLUCorrelation": "estimators.correlation",
     "ReliableReLU": "estimators.relu",
     "ReliableRegressor": "estimators.reliable",
     "choose_features": "data.naming",

@@ -7,13 +7,30 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from dask_rrelu import KernelRegressor, ReliableRegressor, ReliableReLU, evaluate
+from dask_rrelu import (
+    KernelRegressor,
+    MaxAffineRegressor,
+    ParametricReLU,
+    PiecewiseLinearTransfer,
+    ReliableRegressor,
+    ReliableReLU,
+    evaluate,
+)
 from tests.helpers import QUICK
 
-ESTIMATORS = [ReliableRegressor(fpr=None), KernelRegressor(), ReliableReLU(norm_bound=100, sphere="auto")]
+ESTIMATORS = [
+    ReliableRegressor(fpr=None),
+    KernelRegressor(),
+    ReliableReLU(norm_bound=100, sphere="auto"),
+    MaxAffineRegressor(),
+    ParametricReLU(),
+    PiecewiseLinearTransfer(),
+]
 
 
 def expected_failures(estimator):
+    if not hasattr(estimator, "sphere"):
+        return {}
     reason = "The map to the sphere takes ranks and moments of the rows, whatever their weights."
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
 

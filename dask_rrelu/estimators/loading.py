@@ -5,13 +5,23 @@ import os
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.estimators.agnostic import KernelRegressor
 from dask_rrelu.estimators.base import KernelMachine
+from dask_rrelu.estimators.correlation import ReLUCorrelation
+from dask_rrelu.estimators.piecewise import MaxAffineRegressor, ParametricReLU, PiecewiseLinearTransfer
 from dask_rrelu.estimators.reliable import ReliableRegressor
 from dask_rrelu.estimators.relu import ReliableReLU
 from dask_rrelu.estimators.stored_types import MODEL_TYPES
 from dask_rrelu.storage.locations import Location
 from dask_rrelu.storage.models import read_model
 
-_KINDS: tuple[type[KernelMachine], ...] = (ReliableRegressor, ReliableReLU, KernelRegressor)
+_KINDS: tuple[type[KernelMachine], ...] = (
+    ReliableRegressor,
+    ReliableReLU,
+    KernelRegressor,
+    MaxAffineRegressor,
+    ParametricReLU,
+    PiecewiseLinearTransfer,
+    ReLUCorrelation,
+)
 ESTIMATORS = {kind.__name__: kind for kind in _KINDS}
 
 

@@ -6,6 +6,7 @@ from dask_rrelu.core.records import Certificate, Convergence, Curve, RowCounts, 
 from dask_rrelu.estimators.training import Fitted
 from dask_rrelu.kernels import Multinomial, Network, Polynomial
 from dask_rrelu.kernels.expansion import Expansion
+from dask_rrelu.kernels.piecewise import PiecewiseLinear
 from dask_rrelu.kernels.predictor import Predictor
 from dask_rrelu.kernels.sphere import GivenSphere, SphereMap
 from dask_rrelu.losses import Absolute, Huber, Quantile, Squared
@@ -16,7 +17,7 @@ from dask_rrelu.solvers.problem import Solution
 from dask_rrelu.tuning.plan import Plan
 
 _PARAMETERS = (Multinomial, Network, Polynomial, Absolute, Huber, Quantile, Squared)
-_FUNCTIONS = (Predictor, GivenSphere, SphereMap, Columns, Expansion, Link)
+_FUNCTIONS = (Predictor, GivenSphere, SphereMap, Columns, Expansion, Link, PiecewiseLinear)
 _RECORDS = (Certificate, Convergence, Curve, Feasibility, RowCounts, Step, Trial, Tuning)
 
 MODEL_TYPES = (Fitted, *_PARAMETERS, *_FUNCTIONS, *_RECORDS)

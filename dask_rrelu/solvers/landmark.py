@@ -46,6 +46,10 @@ class _Point(NamedTuple):
     gradient: np.ndarray
     sums: PassSums
 
+    @property
+    def objective(self) -> float:
+        return self.sums.loss + 0.5 * float(self.coordinates @ self.coordinates)
+
 
 def solve_landmark(problem: Problem, basis: Basis, control: Control, start: Expansion) -> Solution:
     """Minimise over the span of `basis`, from the projection of `start`."""
@@ -102,7 +106,7 @@ class _Solver:
         if recalled:  # another machine's rounding chose other landmarks, so only the function carries over
             start = replace(start, centres=recalled.landmarks, coefficients=recalled.beta)
         sigma, stages = self.problem.first_sigma(), [self.problem.n_rows]
-        while stages[0] >= _STAGE_GROWTH * max(_SMALLEST_STAGE * self.rank, 4096) and staged and not sigma:
+        while stages[0] >= _STAGE_GROWTH * max(_SMALLEST_STAGE * self.rank, 4096) and staged:
             stages.insert(0, stages[0] // _STAGE_GROWTH)
         coordinates = self.basis.whiten(replace(start, precision=DOUBLE)(self.basis.landmarks))
         precision = self.problem.precision(sigma, self.control.tol)
@@ -138,8 +142,7 @@ class _Solver:
         point = self._evaluate(self.state.coordinates)
         while True:
             inner_gap = (self.curvature or self._curvature_at(point)).gap(point.gradient)
-            gap = inner_gap + point.sums.slack
-            objective = point.sums.loss + 0.5 * float(point.coordinates @ point.coordinates)
+            gap, objective = inner_gap + point.sums.slack, point.objective
             bound = max(self.state.bound, objective - gap)
             self.log.record(objective - bound, objective)
             if (self.log.converged and len(self.log.steps) > self.control.must_move) or self.log.exhausted:
@@ -177,6 +180,7 @@ class _Solver:
             end_slope = trial.gradient @ direction
             # Close to the optimum the values drown in rounding, but the slopes still show progress.
             done = trial.value <= point.value + noise and (abs(end_slope) <= flat or (end_slope < 0 and long is None))
+            done = done or (trial.value <= point.value and self._is_proven(trial))
             if done or trial.value < (best or point).value - noise:
                 best = trial
             if done:
@@ -192,6 +196,11 @@ class _Solver:
             self.control.memory.remember(self.control.name, self.state)
         return best
 
+    def _is_proven(self, point: _Point) -> bool:
+        assert self.curvature is not None
+        gap = self.curvature.gap(point.gradient) + point.sums.slack
+        return self.rows is self.problem.rows and gap <= self.control.tol * point.objective
+
     def _iterate(self, coordinates: np.ndarray) -> Iterate:
         betas = np.vstack([self.state.past_betas, self.basis.coefficients(coordinates)])
         return Iterate(self.problem.kernel.profile, betas, self.state.sigmas, self.state.precision)
@@ -204,7 +213,7 @@ class _Solver:
         return _Point(coordinates, value, coordinates - self.basis.whiten(sums.pull), sums)
 
     def _curvature_at(self, point: _Point) -> Curvature:
-        """The Hessian is sampled anew, from twice the rows, once the passes since the last have outcost it."""
+        """The Hessian is sampled anew, from more rows, once the passes since the last have outcost it."""
         sums, n_rows, row_cost = point.sums, self.problem.n_rows, self.n_columns + 16
         n_curved = max(1.0, sums.n_curved * n_rows / max(1, sums.n_rows))
         # In units of one row's part in a pass.
@@ -213,9 +222,10 @@ class _Solver:
         if self.curvature is not None:
             if self.work_since_hessian < (cost / 2 if self._has_corners else 3 * cost + 4 * n_rows):
                 return self.curvature
-            self.hessian_rows = min(2 * self.hessian_rows, self.most_hessian_rows)
+            growth = 1.25 if self._has_corners else 2  # corners move, so there it is sampled far more often
+            self.hessian_rows = min(growth * self.hessian_rows, self.most_hessian_rows)
         size = self.hessian_rows
-        pairs = self.curvature.pairs if self.curvature and size < n_curved and not self.problem.sharp else []
+        pairs = self.curvature.pairs if self.curvature and size < n_curved and not self._has_corners else []
         self.curvature, self.work_since_hessian = None, 0
         rates = (1.0, 0.0) if size >= n_curved else (0.5 * size / n_curved, 0.5 * size / (sums.curvature or np.inf))
         seed = self.control.seed, Draw.HESSIAN, len(self.log.steps)

@@ -15,7 +15,7 @@ from dask_rrelu.solvers.problem import Control, Problem
 _PILOT_ROWS = 4  # a landmark
 _CANDIDATES = 12  # a landmark
 _UNIFORM_SHARE = 0.1
-_PILOT_SOFTNESS = 0.03  # less would only slow the pilot down
+_PILOT_SOFTNESS = 0.3  # with less, two epochs leave the pilot wild between its rows
 
 
 def pilot(problem: Problem, size: int, seed: int) -> Expansion:
