@@ -29,7 +29,7 @@ ESTIMATORS = [
 
 
 def expected_failures(estimator):
-    if not hasattr(estimator, "sphere"):
+    if "sphere" not in estimator.get_params():
         return {}
     reason = "The map to the sphere takes ranks and moments of the rows, whatever their weights."
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}

@@ -2,10 +2,23 @@
 
 from dataclasses import replace
 
-from dask_rrelu.core.errors import check_number
+from dask_rrelu.core.errors import check_count, check_number
 from dask_rrelu.estimators.base import KernelMachine
+from dask_rrelu.kernels import Multinomial
+from dask_rrelu.kernels.families import MAX_DEGREE
 from dask_rrelu.solvers.bounded import Feasibility
 from dask_rrelu.tuning.settings import Settings
+
+
+def ball_for_relu(epsilon: float, degree: int | None, bound: float | None) -> tuple[Multinomial, float]:
+    """The kernel and the norm bound. What is None comes from the least-norm polynomial within epsilon of the ReLU."""
+    degree = None if degree is None else check_count("degree", degree, 1, MAX_DEGREE)
+    if degree is None or bound is None:
+        from dask_rrelu.theory import least_norm_relu  # SciPy's optimisers are slow to import
+
+        polynomial = least_norm_relu(epsilon, degree)
+        degree, bound = polynomial.degree, polynomial.squared_norm if bound is None else bound
+    return Multinomial(degree), check_number("norm_bound", bound, 0)
 
 
 class NormBounded(KernelMachine):

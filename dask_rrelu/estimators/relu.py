@@ -4,11 +4,10 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from dask_rrelu.core.errors import InputError, check_count, check_number
-from dask_rrelu.estimators.bounded import NormBounded
+from dask_rrelu.core.errors import InputError, check_number
+from dask_rrelu.estimators.bounded import NormBounded, ball_for_relu
 from dask_rrelu.estimators.thresholded import ThresholdedMachine
 from dask_rrelu.kernels import Kernel, Multinomial
-from dask_rrelu.kernels.families import MAX_DEGREE
 from dask_rrelu.losses import Loss
 from dask_rrelu.tuning.settings import Settings
 
@@ -58,17 +57,12 @@ class ReliableReLU(NormBounded, ThresholdedMachine):
     def check_parameters(self) -> Settings:
         settings, epsilon = super().check_parameters(), check_number("epsilon", self.epsilon, 0, 0.5)
         kernel, bound = settings.kernel, settings.norm_bound
-        if self.degree is not None:
-            if kernel is not None:
-                raise InputError(f"degree is {self.degree!r}, but kernel is {kernel}. Drop one of the two.")
-            kernel = Multinomial(check_count("degree", self.degree, 1, MAX_DEGREE))
-        if kernel is None or bound is None:
-            if not isinstance(kernel, Multinomial | None):
-                raise InputError(f"norm_bound is None, but epsilon implies none for {kernel}. Give one, such as 10.")
-            from dask_rrelu.theory import least_norm_relu  # SciPy's optimisers are slow to import
-
-            polynomial = least_norm_relu(epsilon, None if kernel is None else kernel.degree)
-            kernel, bound = kernel or Multinomial(polynomial.degree), bound or polynomial.squared_norm
+        if kernel is not None and self.degree is not None:
+            raise InputError(f"degree is {self.degree!r}, but kernel is {kernel}. Drop one of the two.")
+        if isinstance(kernel, Multinomial | None):
+            kernel, bound = ball_for_relu(epsilon, kernel.degree if kernel else self.degree, bound)
+        elif bound is None:
+            raise InputError(f"norm_bound is None, but epsilon implies none for {kernel}. Give one, such as 10.")
         reliable: dict[str, Any] = {"zero_weight": 1.0, "zero_below": 0.0, "confidence": _CONFIDENCE}
         return replace(settings, kernel=kernel, norm_bound=bound, epsilon=epsilon, **reliable)
 
