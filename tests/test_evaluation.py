@@ -25,6 +25,7 @@ def test_verdicts(model, fresh):
     X, y = fresh
     assert evaluate(model, X, y).verdict == "consistent"
     assert evaluate(model, X[:20], y[:20]).verdict == "inconclusive"
+    assert evaluate(model, X, y, groups=np.zeros(len(y))).verdict == "inconclusive"
     assert evaluate(model, X, np.zeros(len(y))).verdict == "violated"
 
 

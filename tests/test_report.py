@@ -158,6 +158,14 @@ def test_periods_follow_a_grids_time_even_if_it_is_shuffled(rain, calendar):
     assert [text.get_text() for text in figure.axes[0].get_xticklabels()[:2]] == ["2001-01-01", "2001-01-21"]
 
 
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+def test_a_period_holds_whole_days(rain, calendar):
+    model, data = rain
+    data = data.assign_coords(time=xr.date_range("2001-01-01", periods=120, freq="2h", calendar=calendar))
+    periods = make_report(model, data, data.rain)._data.timeline.results
+    assert periods[0].false_positive_rate == evaluate(model, data.isel(time=slice(24)), "rain").false_positive_rate
+
+
 @pytest.mark.parametrize("first", [np.datetime64("1969-12-25"), -7])
 def test_a_period_that_breaks_the_rate_is_marked(model, fresh, first):
     X, y = fresh

@@ -110,7 +110,16 @@ def lay_out(scores: ScoreBins | None, grid: tuple[Axis, ...]) -> Layout:
     sides = [side(dim, MAP_CELLS) for dim in sorted(space[:2], key=lambda dim: (compass(dim), dim))]
     sides += [] if time is None else [side(time, _MAP_PERIODS)]
     plane = (sides[0], sides[1]) if len(sides) > 1 else None
-    return Layout(scores, None if time is None else side(time, sizes[time]), plane)
+    return Layout(scores, None if time is None else side(time, 1)._replace(bins=_days(grid[time].values)), plane)
+
+
+def _days(times: np.ndarray) -> np.ndarray:
+    """Each step's rank. Dates count by the day, as groups do, or hours would pass for independent."""
+    if times.dtype.kind == "M":
+        times = times.astype("datetime64[D]")
+    elif hasattr(times[0], "toordinal"):
+        times = np.array([time.toordinal() for time in times])
+    return np.unique(times, return_inverse=True)[1]
 
 
 def gather_detail(ids: np.ndarray, scores: np.ndarray, sums: Sums, layout: Layout) -> Detail:

@@ -126,7 +126,8 @@ def summarise_periods(table: GroupTable, design: Design) -> list[tuple[int, Eval
 def _verdict(rate: Interval, n_zeros: int, certificate: Certificate) -> str:
     if rate.low > certificate.fpr:
         return "violated"
-    informative = n_zeros >= units_needed(certificate.fpr, 0.95)
+    # Many rows in a few groups say little. Enough independent rows always give an interval this short.
+    informative = n_zeros >= units_needed(certificate.fpr, 0.95) and rate.high < min(3 * certificate.fpr, 1)
     return "consistent" if informative and rate.value <= certificate.fpr else "inconclusive"
 
 

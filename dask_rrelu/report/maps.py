@@ -60,6 +60,7 @@ def _map(ax: Axes, plane: tuple[Side, Side], values: np.ndarray, colours: str, n
     beyond = bool(np.any(values < norm.vmin)), bool(np.any(values > norm.vmax))
     extend = [["neither", "max"], ["min", "both"]][beyond[0]][beyond[1]]
     bar = ax.figure.colorbar(mesh, ax=ax, location="bottom", shrink=0.8, aspect=30, extend=extend)
+    bar.locator = MaxNLocator(5, steps=[1, 2, 5, 10])
     bar.set_label(label, **LITERAL)
     bar.outline.set_visible(False)
     return bar.ax.xaxis
