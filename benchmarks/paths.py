@@ -29,12 +29,12 @@ import zarr
 import dask_rrelu
 from benchmarks.common import seconds, warm_up
 from dask_rrelu.estimators.loading import ESTIMATORS
-from dask_rrelu.kernels import Multinomial, Network, Polynomial
+from dask_rrelu.kernels import Kernel, Multinomial, Network, Polynomial
 from dask_rrelu.losses import Huber, Quantile
 
 _TYPICAL = {"kernel": Network(1), "ridge": 0.1, "sphere": "given", "n_landmarks": 1024, "random_state": 0}
+_TABLES = "pandas", "Parquet", "CSV"
 _AUTO = {"kernel": "auto", "ridge": "auto", "sphere": "auto", "n_landmarks": None}
-_PASSES = {"landmark": 8, "dual": 3}
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def stored(job: Job, folder: Path) -> tuple[Callable[[], tuple[Any, Any]], Calla
     path = folder / f"{job.n_rows}-{job.n_features}.{suffix}"
     if job.interface == "NumPy":
         return lambda: (X, y), lambda: None, path
-    if job.interface in ("pandas", "Parquet", "CSV"):
+    if job.interface in _TABLES:
         frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
         if job.interface == "pandas":
             return lambda: (frame, "y"), lambda: None, path
@@ -110,12 +110,11 @@ def stored(job: Job, folder: Path) -> tuple[Callable[[], tuple[Any, Any]], Calla
     return opened, lambda: zarr.open_array(path / "X")[...], path
 
 
-def tile_seconds(model: Any, n_rows: int, n_centres: int) -> float:
+def tile_seconds(kernel: Kernel, n_rows: int, n_centres: int, n_columns: int) -> float:
     """One bare pass, on every core."""
-    expansion, n_threads = model.fitted_.predictor.expansion, dask.system.CPU_COUNT
-    centres = np.resize(expansion.centres, (min(n_centres, 4096), expansion.centres.shape[1]))
-    points = np.resize(centres, (10_000, centres.shape[1]))
-    product = partial(expansion.kernel.profile.product, z=centres, weights=np.ones(len(centres)), dtype="float32")
+    points, n_threads = claims(10_000, n_columns)[0], dask.system.CPU_COUNT
+    centres = points[: min(n_centres, 4096)]
+    product = partial(kernel.profile.product, z=centres, weights=np.ones(len(centres)), dtype="float32")
     with ThreadPoolExecutor(n_threads) as pool:
         took = seconds(lambda: list(pool.map(product, [points] * n_threads)), 5)
     return took * n_rows * n_centres / (n_threads * len(points) * len(centres))
@@ -125,7 +124,8 @@ def measure(job: Job, folder: Path) -> tuple[float, float]:
     opened, read, path = stored(job, folder)
     model, saved, repeats = ESTIMATORS[job.estimator](**job.parameters()), folder / "model.zarr", 1 + (job.n_rows < 5e5)
     if job.call != "fit":
-        model.fit(*(values[: min(50_000, job.n_rows - 1)] for values in claims(job.n_rows, job.n_features))).save(saved)
+        X, y = (values[: min(50_000, job.n_rows - 1)] for values in claims(job.n_rows, job.n_features))
+        model.fit(pd.DataFrame(X).add_prefix("x") if job.interface in _TABLES else X, y).save(saved)
     if job.call in ("save", "load"):
         plain, centres = folder / "plain.zarr", model.fitted_.predictor.expansion.centres
         floors = seconds(lambda: zarr.save_array(plain, centres, mode="w"), 3), seconds(lambda: zarr.load(plain), 3)
@@ -133,10 +133,12 @@ def measure(job: Job, folder: Path) -> tuple[float, float]:
         return seconds(partial(call, saved), 3), floors[job.call == "load"]
     took = seconds(_work(job, model, opened, path, saved), repeats)
     model = dask_rrelu.load(saved) if job.interface == "command" else model
-    n_centres = model.tuning_.n_landmarks or model.row_counts_.training
-    passes = _PASSES.get(model.convergence_.solver, 8) if job.call == "fit" else 1
-    n_rows = model.row_counts_.training if job.call == "fit" else job.n_rows
-    return took, seconds(read, repeats) + passes * tile_seconds(model, n_rows, n_centres)
+    tuning, solver, n_rows, passes = model.tuning_, model.convergence_.solver, job.n_rows, 1
+    if job.call == "fit":
+        n_rows, passes = model.row_counts_.training, 3 if solver == "dual" else 8
+    # A piecewise-linear model has no centres, and gets the typical job's floor.
+    n_centres = model.row_counts_.training if solver == "dual" else tuning.n_landmarks or _TYPICAL["n_landmarks"]
+    return took, seconds(read, repeats) + passes * tile_seconds(tuning.kernel, n_rows, n_centres, tuning.n_columns)
 
 
 def _work(job: Job, model: Any, opened: Callable[[], tuple[Any, Any]], path: Path, saved: Path) -> Callable[[], Any]:
@@ -146,13 +148,9 @@ def _work(job: Job, model: Any, opened: Callable[[], tuple[Any, Any]], path: Pat
         command = [sys.executable, "-m", "dask_rrelu", job.call, *arguments]
         return partial(subprocess.run, command, check=True, capture_output=True)
     if job.call == "predict":
-        return lambda: np.asarray(model.predict(_features(opened()[0])))
+        return lambda: np.asarray(model.predict(opened()[0]))
     call = partial(dask_rrelu.evaluate, model) if job.call == "evaluate" else getattr(model, job.call)
     return lambda: call(*opened())
-
-
-def _features(data: Any) -> Any:
-    return data.drop(columns="y") if isinstance(data, pd.DataFrame) else data
 
 
 def main() -> None:
