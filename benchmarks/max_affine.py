@@ -11,9 +11,10 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from threadpoolctl import threadpool_limits
 
-from dask_rrelu.estimators.piecewise import MaxAffineRegressor, ParametricReLU
+from dask_rrelu import MaxAffineRegressor, ParametricReLU
 
 RECOVERED = 0.15  # the l2 distance of each (slopes, intercept) from its planted piece, whose slopes have norm 1
+FEWEST_ROWS = 20  # a planted piece that is the largest on fewer rows cannot be told, and is not asked for
 
 
 class Setting(NamedTuple):
@@ -75,14 +76,14 @@ def compare(setting: Setting, n_problems: int) -> str:
         seconds = time.process_time() - began
         theirs, starts = magnani_boyd(X, y, setting.n_pieces, seconds, seed + 10**6)
         once = magnani_boyd(X, y, setting.n_pieces, 0, seed + 10**6)[0]
-        ceiling = alternate(np.c_[X, np.ones(len(X))], y, pieces)[1]
-        fits = np.c_[model.coef_, model.intercept_], theirs, once, ceiling
-        results.append([*(worst_error(fit, pieces) < RECOVERED for fit in fits), seconds, starts])
-    ours, theirs, once, ceiling = np.sum(results, 0)[:4]
+        seen = np.bincount((X @ pieces[:, :-1].T + pieces[:, -1]).argmax(1), minlength=len(pieces)) >= FEWEST_ROWS
+        fits = np.c_[model.coef_, model.intercept_], theirs, once
+        results.append([*(worst_error(fit, pieces[seen]) < RECOVERED for fit in fits), sum(~seen), seconds, starts])
+    ours, theirs, once, unseen = np.sum(results, 0)[:4]
     seconds, starts = np.median(results, 0)[4:]
     return (
         f"{setting}: of {n_problems}, ours {ours:.0f} in {seconds:.2f} s; Magnani-Boyd {theirs:.0f} with "
-        f"{starts:.0f} starts and {once:.0f} with one; started at the truth, {ceiling:.0f}"
+        f"{starts:.0f} starts and {once:.0f} with one; {unseen:.0f} pieces were not asked for"
     )
 
 
@@ -98,7 +99,7 @@ if __name__ == "__main__":
     n_problems = int(sys.argv[1]) if len(sys.argv) > 1 else 50
     with threadpool_limits(1):  # idle BLAS threads would spin, and count as CPU time
         slope_error(0)  # loads the compiled code
-        for setting in (Setting(), Setting(n_pieces=20, n_features=5, noise=0.02)):
+        for setting in (Setting(), Setting(n_pieces=10), Setting(n_pieces=20, n_features=5, noise=0.02)):
             print(compare(setting, n_problems), flush=True)
         worst = max(map(slope_error, range(n_problems)))
         print(f"PReLU: the slope's largest error in {n_problems} problems is {worst:.4f}")

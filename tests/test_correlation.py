@@ -3,7 +3,7 @@ import dask.array as da
 import numpy as np
 import pytest
 
-from dask_rrelu.estimators.correlation import ReLUCorrelation
+from dask_rrelu import ReLUCorrelation
 
 
 def signed_rows(n_rows, n_features):
@@ -38,3 +38,10 @@ def test_on_a_cluster_it_competes_with_every_relu(client):
 def test_labels_that_cancel_give_the_zero_function():
     model = ReLUCorrelation().fit([[0.6, 0.8]] * 2, [1, -1])
     assert model.correlation_ == 0 and model.predict([[1, 0]]) == 0
+
+
+def test_any_rows_go_through_the_map_and_the_labels_stay_as_they_are():
+    X, y = signed_rows(300, 3)
+    X, y = 50 * X + 7, 3 * y + 10
+    model = ReLUCorrelation(sphere="auto", random_state=0).fit(X, y)
+    assert model.correlation_ == pytest.approx(np.mean(y * model.predict(X)), rel=1e-6)

@@ -6,8 +6,8 @@ from scipy.optimize import least_squares
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.max_affine import Setting, alternate, planted_pieces, worst_error
+from dask_rrelu import MaxAffineRegressor, ParametricReLU, PiecewiseLinearTransfer
 from dask_rrelu.core.errors import InputError
-from dask_rrelu.estimators.piecewise import MaxAffineRegressor, ParametricReLU, PiecewiseLinearTransfer
 from dask_rrelu.losses import Huber, Quantile
 from dask_rrelu.tuning import recovery
 

@@ -3,20 +3,23 @@
 from dataclasses import replace
 from typing import Any
 
-from dask_rrelu.core.errors import check_count, check_number
+from sklearn.utils import Tags
+
+from dask_rrelu.core.errors import check_number
 from dask_rrelu.core.link import Link
 from dask_rrelu.core.records import Tuning
 from dask_rrelu.estimators.base import KernelMachine
-from dask_rrelu.kernels import Multinomial
-from dask_rrelu.kernels.families import MAX_DEGREE
+from dask_rrelu.estimators.bounded import ball_for_relu
 from dask_rrelu.kernels.predictor import Predictor
 from dask_rrelu.kernels.sphere import GivenSphere
 from dask_rrelu.report import summaries
 from dask_rrelu.solvers.basis import Basis, build_basis
 from dask_rrelu.solvers.correlation import maximise_correlation
 from dask_rrelu.solvers.problem import DOUBLE, Control, Log, Problem
+from dask_rrelu.tuning.directions import first_sphere
 from dask_rrelu.tuning.gradients import feature_importances
 from dask_rrelu.tuning.learning import Learned
+from dask_rrelu.tuning.plan import Objective
 from dask_rrelu.tuning.search import Training
 from dask_rrelu.tuning.settings import Settings
 
@@ -34,13 +37,14 @@ class ReLUCorrelation(KernelMachine):
     Parameters
     ----------
     degree, norm_bound : unset, they are those of the least-norm polynomial within epsilon of the ReLU.
+    sphere : "auto" takes any rows, and the ReLUs are then those of the mapped rows.
     solver : "dual" keeps every row as a centre. "landmark" takes one pass, and is exact if they span the kernel.
     """
 
     _stored_name = "ReLUCorrelation"
 
     # Not parameters here.
-    ridge, kernel, loss, sphere, tol, max_iter, checkpoint = "auto", "auto", "squared", "given", 0.01, None, None
+    kernel, loss, tol, max_iter, checkpoint = "auto", "squared", 0.01, None, None
 
     def __init__(
         self,
@@ -48,24 +52,23 @@ class ReLUCorrelation(KernelMachine):
         degree: int | None = None,
         norm_bound: float | None = None,
         *,
+        sphere: str = "given",
         solver: str = "auto",
         n_landmarks: int | None = None,
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.epsilon, self.degree, self.norm_bound = epsilon, degree, norm_bound
+        self.epsilon, self.degree, self.norm_bound, self.sphere = epsilon, degree, norm_bound, sphere
         self.solver, self.n_landmarks, self.verbose, self.random_state = solver, n_landmarks, verbose, random_state
 
     def check_parameters(self) -> Settings:
-        epsilon = check_number("epsilon", self.epsilon, 0, 0.5)
-        degree = None if self.degree is None else check_count("degree", self.degree, 1, MAX_DEGREE)
-        bound = None if self.norm_bound is None else check_number("norm_bound", self.norm_bound, 0)
-        if degree is None or bound is None:
-            from dask_rrelu.theory import least_norm_relu  # SciPy's optimisers are slow to import
+        kernel, bound = ball_for_relu(check_number("epsilon", self.epsilon, 0, 0.5), self.degree, self.norm_bound)
+        return replace(super().check_parameters(), kernel=kernel, norm_bound=bound)
 
-            polynomial = least_norm_relu(epsilon, degree)
-            degree, bound = polynomial.degree, bound or polynomial.squared_norm
-        return replace(super().check_parameters(), kernel=Multinomial(degree), norm_bound=bound)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # f ignores the labels' scale
+        return tags
 
     @property
     def correlation_(self) -> float:
@@ -81,7 +84,10 @@ class ReLUCorrelation(KernelMachine):
     def _learn(self, training: Training, control: Control) -> Learned:
         settings, features = training.objective.settings, training.survey.sample.features
         assert settings.kernel and settings.norm_bound
-        sphere, log = GivenSphere(features.shape[1]), Log("closed-form", control)
+        log = Log("closed-form", control)
+        given = GivenSphere(features.shape[1])
+        sphere = given if settings.given_sphere else first_sphere(training.survey, training.objective)
+        training = training._replace(objective=Objective(settings))  # a shift of the labels would change the problem
         control.observer.phase("Solving")
         problem = training.pool(sphere).problem(settings.kernel, 1)
         basis = _choose_basis(training, problem, control.seed)
