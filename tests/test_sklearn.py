@@ -14,6 +14,7 @@ from dask_rrelu import (
     PiecewiseLinearTransfer,
     ReliableRegressor,
     ReliableReLU,
+    ReLUCorrelation,
     evaluate,
 )
 from tests.helpers import QUICK
@@ -25,6 +26,7 @@ ESTIMATORS = [
     MaxAffineRegressor(),
     ParametricReLU(),
     PiecewiseLinearTransfer(),
+    ReLUCorrelation(sphere="auto"),
 ]
 
 

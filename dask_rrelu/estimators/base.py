@@ -85,7 +85,8 @@ class KernelMachine(RegressorMixin, BaseEstimator):
 
         fitted = self._fitted
         # A checkpoint's URL may hold a secret, and a generator's state is spent.
-        parameters = self.get_params() | {"checkpoint": None, "random_state": fitted.seed}
+        replaced = {"checkpoint": None, "random_state": fitted.seed}
+        parameters = {name: replaced.get(name, value) for name, value in self.get_params().items()}
         content = {"estimator": self._stored_name, "parameters": parameters, "fitted": fitted}
         write_model(Location(path), content, MODEL_TYPES)
 
