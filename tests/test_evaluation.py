@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.pipeline import make_pipeline
 
 from dask_rrelu import KernelRegressor, ReliableRegressor, evaluate
 from dask_rrelu.data.synthetic import planted
@@ -61,6 +62,16 @@ def test_missing_and_float32_segments_keep_their_names(model, fresh):
     X, y = fresh
     segments = evaluate(model, X, y, by=np.resize(np.float32([0.1, np.nan]), len(y))).segments
     assert {name: part.n_rows for name, part in segments.items()} == {0.1: len(y) / 2, "nan": len(y) / 2}
+
+
+def test_numbers_in_segments_names_sort_by_value(model, fresh):
+    names = ["(2.25, 2.5]", "(2.5, 9]", "(9, 30]", "(30, 60]", "site 2", "site 10"]
+    assert list(evaluate(model, *fresh, by=np.resize(names[::-1], len(fresh[1]))).segments) == names
+
+
+def test_what_is_no_model_is_refused(model, fresh):
+    with pytest.raises(ValueError, match=r"model is a Pipeline; .* pipeline\[-1\]"):
+        evaluate(make_pipeline(model), *fresh)
 
 
 def test_missing_labels_and_scores_are_counted_and_left_out(model, fresh):

@@ -17,7 +17,15 @@ import pytest
 import xarray as xr
 from matplotlib.figure import Figure
 
-from dask_rrelu import KernelRegressor, ReliableRegressor, ReliableReLU, evaluate
+from dask_rrelu import (
+    KernelRegressor,
+    MaxAffineRegressor,
+    ParametricReLU,
+    ReliableRegressor,
+    ReliableReLU,
+    ReLUCorrelation,
+    evaluate,
+)
 from dask_rrelu.core import detail
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.data.synthetic import planted
@@ -225,6 +233,21 @@ def test_models_with_no_certificate_or_no_threshold(rain):
         assert set(page.images) == common | own and words in page.text and "Certified" not in str(page.images)
     error = np.sqrt(((model.predict(later) - later.rain) ** 2).mean("time"))
     xr.testing.assert_allclose(mesh(report.plot("map")), error)
+
+
+@pytest.mark.parametrize("kind", [MaxAffineRegressor, ParametricReLU, ReLUCorrelation])
+def test_the_papers_models_have_reports(kind, no_images):
+    model = kind().fit(*planted(500, 3))
+    report = make_report(model, *planted(500, 3, seed=1))
+    assert all(report.plot(name).axes[0].has_data() for name in report.plots)
+    assert ("convergence" in report.plots) == (kind is not ReLUCorrelation)
+    assert model.summary().splitlines()[-1] in Page(report.to_html()).text
+
+
+def test_a_notebook_shows_a_fitted_models_card(model):
+    assert model._repr_mimebundle_()["text/html"] == model._repr_html_() == model_card(model)
+    assert "at most 5% of zero rows" in model_card(model)
+    assert "ReliableRegressor" in ReliableRegressor()._repr_html_()
 
 
 @pytest.mark.parametrize("rows", ["one", "all zero", "all positive", "none predicted"])

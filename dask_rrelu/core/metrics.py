@@ -1,5 +1,6 @@
 """The sums behind `evaluate`, and the intervals drawn from them."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from dask_rrelu.core.records import Certificate, Evaluation, Interval
 
 MAX_SEGMENTS = 1_000
 _MAX_PERIODS = 24
+_NUMBER = re.compile(r"([0-9]+(?:\.[0-9]+)?)")
 _LEVEL = 0.975  # each end of a 95% interval
 
 
@@ -84,7 +86,7 @@ def merge_results(left: Tables, right: Tables) -> Tables:
 
 def summarise(tables: Tables, design: Design) -> Evaluation:
     # The certificate speaks of all zero rows together, so a segment gets no verdict.
-    names = sorted(tables.segments, key=lambda name: (isinstance(name, str), name))
+    names = sorted(tables.segments, key=_order)
     segments = {name: summarise(Tables(tables.segments[name], {}), design._replace(certificate=None)) for name in names}
     table = tables.overall
     total = Sums(*table.sums.sum(0))
@@ -167,9 +169,18 @@ def _plain(name: Any) -> Any:
     """A segment's name as a Python number or text. Every missing value is one segment."""
     if isinstance(name, np.datetime64):
         return str(np.datetime_as_string(name, unit="auto"))
+    if isinstance(name, np.timedelta64):
+        name = name.astype("timedelta64[us]")  # or nanoseconds would come out as a bare number
     if isinstance(name, np.float32) and name == name:
         return float(str(name))  # 0.1, as its owner wrote it
     return "nan" if name != name else getattr(name, "item", lambda: name)()
+
+
+def _order(name: Any) -> tuple[bool, Any]:
+    """Text comes last, and the numbers in it count by value: "(9, 30]" before "(30, 60]"."""
+    if not isinstance(name, str):
+        return False, name
+    return True, ([float(part) if i % 2 else part for i, part in enumerate(_NUMBER.split(name))], name)
 
 
 def _check_segments(count: int) -> None:

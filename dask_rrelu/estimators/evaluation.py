@@ -21,8 +21,17 @@ def evaluate(model: "KernelMachine", X: Any, y: Any, groups: Any = None, by: Any
 
     `by` gives each row a segment, and the result's `segments` then holds the same figures for each.
     """
+    check_model(model)
     _, rows, design = prepare(model, X, y, groups, by)
     return conclude(rows.reduce(_tabulate, merge_results, rows.share(model._fitted.predictor)), design)
+
+
+def check_model(model: Any) -> None:
+    if not hasattr(type(model), "_fitted"):
+        raise InputError(
+            f"model is a {type(model).__name__}; expected a dask-rrelu estimator. Pass load(path) for a stored one, "
+            "search.best_estimator_ for a search, or pipeline[-1] with pipeline[:-1].transform(X) for a pipeline."
+        )
 
 
 def prepare(model: "KernelMachine", X: Any, y: Any, groups: Any, by: Any) -> tuple[Table, Rows[Batch], Design]:

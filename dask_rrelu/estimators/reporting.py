@@ -10,7 +10,7 @@ from dask_rrelu.core.group_table import GroupTable
 from dask_rrelu.core.metrics import Design, Tables, merge_results, row_sums, summarise_periods, tabulate_results
 from dask_rrelu.core.partitions import Batch, add
 from dask_rrelu.data.table import Table
-from dask_rrelu.estimators.evaluation import conclude, prepare
+from dask_rrelu.estimators.evaluation import check_model, conclude, prepare
 from dask_rrelu.kernels.predictor import Predictor
 from dask_rrelu.report.facts import DataFacts, ModelFacts, Timeline
 
@@ -29,6 +29,7 @@ def make_report(model: "KernelMachine", X: Any = None, y: Any = None, groups: An
     """What `evaluate` finds, with plots and an HTML page, in the same one pass. With no data, the fit alone."""
     from dask_rrelu.report.page import Report
 
+    check_model(model)
     no_data = all(value is None for value in (X, y, groups, by))
     return Report(_model_facts(model), None if no_data else _data_facts(model, X, y, groups, by))
 
@@ -50,7 +51,7 @@ def _model_facts(model: "KernelMachine") -> ModelFacts:
         curve=fitted.curve,
         convergence=fitted.convergence,
         tol=settings.tol,
-        features=fitted.feature_names or tuple(f"column {j}" for j in range(len(fitted.importances))),
+        features=fitted.feature_names or tuple(f"x{j}" for j in range(len(fitted.importances))),
         importances=fitted.importances,
         zero_below=settings.zero_below,
         group_name=fitted.group_name,
