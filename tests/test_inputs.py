@@ -207,8 +207,9 @@ def test_sparse_input(model, fresh):
         (scipy.sparse.coo_array((10**6, 10**4)), "at most 250,000,000 values"),
         (da.zeros((10**6, 20_001)), "20,000 at most"),
         (pd.DataFrame({"emb": [np.zeros(20_001)]}), "20,000 at most"),
+        (pd.DataFrame(np.zeros((1, 20_001))).add_prefix("c"), "20,000 at most"),
     ],
-    ids=["sparse", "wide", "long lists"],
+    ids=["sparse", "wide", "long lists", "many columns"],
 )
 def test_limits(X, message):
     with pytest.raises(ValueError, match=message):
@@ -258,6 +259,14 @@ def test_a_climate_calendar_groups_by_day_and_bounds_are_no_features():
     table = as_table(data, "rain", groups=None)
     assert table.names.features == ("a", "b", "c", "lat", "lon")
     assert np.array_equal(table.groups - table.groups[0], np.arange(4800) // 80)
+
+
+def test_a_grid_that_the_user_stacked():
+    data = grid().stack(cell=["time", "lat", "lon"])
+    with pytest.raises(ValueError, match="grouped by 'time', 'lat', 'lon'"):
+        as_table(data, "rain", groups=None)
+    table = as_table(data, "rain", groups="time")
+    xr.testing.assert_equal(table.restore(table.labels, {}).unstack(), grid().rain)
 
 
 def test_variables_are_never_matched_by_position(model, train):

@@ -2,6 +2,7 @@
 
 import shutil
 import zipfile
+from functools import partial
 
 import dask.array as da
 import netCDF4
@@ -16,7 +17,9 @@ from tests.helpers import as_dataset, grid
 
 X = np.random.default_rng(0).random((3000, 3), np.float32)
 Y = np.arange(3000) % 3
-OPENERS = pytest.mark.parametrize("opener", [open_data, xr.open_zarr], ids=["open_data", "xarray"])
+OPENERS = pytest.mark.parametrize(
+    "opener", [open_data, xr.open_zarr, partial(xr.open_zarr, chunks=None)], ids=["open_data", "xarray", "no dask"]
+)
 pytestmark = pytest.mark.filterwarnings("ignore:.*onsolidated")
 
 
@@ -104,6 +107,7 @@ def plain_v2(path, y):
 def test_a_fill_value_of_zero_and_packing_keep_zeros(opener, tmp_path):
     plain_v2(tmp_path / "plain.zarr", Y)
     assert np.array_equal(rows(opener(tmp_path / "plain.zarr"))[1], Y)
+    assert np.array_equal(np.asarray(as_table(X, opener(tmp_path / "plain.zarr").y).labels), Y)
     packing = {"dtype": "int16", "scale_factor": 0.1, "add_offset": 3.3, "_FillValue": -9999}
     y = np.where(Y == 2, np.nan, Y / 10)
     as_dataset(X, y).to_zarr(tmp_path / "packed.zarr", encoding={"y": packing})

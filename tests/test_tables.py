@@ -1,5 +1,6 @@
 """DataFrames, Parquet and CSV. The oracle is the table that the test wrote."""
 
+import gc
 import gzip
 import pickle
 
@@ -146,6 +147,11 @@ def test_what_comes_late_in_a_long_csv(tmp_path, monkeypatch):
     names, features, labels, _ = read(frame := open_data(tmp_path / "t.csv"))
     assert (len(frame.pieces) > 8, names.kinds, labels[-1]) == (True, ("category", "category", "number"), 0.5)
     assert features[:, 2].tolist() == [*range(90_000), 7]
+    elsewhere = pickle.loads(pickle.dumps(frame))
+    del frame
+    gc.collect()
+    monkeypatch.setattr(table_files, "_PIECE_BYTES", 5e5)  # another machine may cut its copy at other rows
+    np.testing.assert_array_equal(read(elsewhere)[1], features)
     (tmp_path / "t.csv").write_text(text.format("seven"))
     with pytest.raises(ValueError, match="'count' is 'seven' in row 90000"):
         read(open_data(tmp_path / "t.csv"))
@@ -169,6 +175,11 @@ def test_a_stray_word_is_refused_unless_the_column_is_a_category():
     assert pd.factorize(keys)[0].tolist() == [0, 1, 2, 3, 1]
 
 
+def test_bands_are_categories():
+    names, features, *_ = read(pd.DataFrame({"band": pd.cut([1, 5, 2], 2), "y": 0}))
+    assert (names.kinds, pd.factorize(features[:, 0])[0].tolist()) == (("category",), [0, 1, 0])
+
+
 def test_a_column_keeps_the_kind_of_the_fit(tmp_path):
     known = Names(features=("code", "size"), kinds=("category", "number"))
     fitted = read(pd.DataFrame({"code": ["7", "A", "B"], "size": 1.5, "y": 0}))[1]
@@ -178,6 +189,8 @@ def test_a_column_keeps_the_kind_of_the_fit(tmp_path):
         read(pd.DataFrame({"size": ["big"], "code": ["A"]}), None, known=known)
     with pytest.raises(ValueError, match="categories or dates in 'code'"):
         read(np.ones((1, 2)), None, known=known)
+    with pytest.raises(ValueError, match="numbers alone, but 'city'"):
+        read(claims(), known=Names())
 
 
 def test_dates_group_the_rows_or_are_features():
@@ -190,7 +203,12 @@ def test_dates_group_the_rows_or_are_features():
 
 def test_the_label_never_stays_among_the_features():
     frame = claims()
-    assert read(frame, np.log1p(frame.y))[0].features == ("size", "city", "urgent")
+    for X in (frame, dd.from_pandas(frame, 2)):
+        assert read(X, X.y, sample_weight=X.urgent * 2)[0].features == ("size", "city", "urgent")
+        with pytest.raises(ValueError, match="y is called 'y', like a column of X that is not the same"):
+            read(X, np.log1p(X.y))
+    with pytest.raises(ValueError, match="'y' of X is the label itself"):
+        read(frame, frame.y.to_numpy())
     with pytest.raises(ValueError, match="label 'y' is among the features"):
         read(choose_features(frame, ["size", "y"]))
 
@@ -201,8 +219,8 @@ def test_labels_follow_their_rows_through_a_shuffle():
 
     frame = pd.DataFrame({"a": np.arange(50.0), "y": np.arange(50.0)})
     lazy = dd.from_pandas(frame, 2).map_partitions(jumbled, meta=frame).clear_divisions()
-    _, features, labels, _ = read(lazy[["a"]], lazy.y)
-    assert features[:, 0].tolist() == labels.tolist() != frame.y.tolist()
+    _, features, labels, groups = read(lazy[["a"]], lazy.y, groups=lazy.a)
+    assert features[:, 0].tolist() == labels.tolist() == groups.tolist() != frame.y.tolist()
 
 
 @pytest.mark.parametrize("kind", [pa.list_(pa.float32()), pa.list_(pa.float32(), 2)], ids=str)

@@ -32,7 +32,10 @@ def array_table(X: Any, given: dict[str, Any]) -> Table:
 
 def as_array(value: Any) -> Array:
     """A NumPy array, or a Dask array with known chunk sizes."""
-    value = value.data if hasattr(value, "dims") else value
+    if hasattr(value, "dims"):
+        from dask_rrelu.data.decoding import checked
+
+        value = checked(value).data if hasattr(value, "coords") else value.data
     if isinstance(getattr(value, "dtype", None), pd.DatetimeTZDtype):
         value = (value.dt if hasattr(value, "dt") else value).tz_convert(None)
     if hasattr(value, "to_dask_array"):

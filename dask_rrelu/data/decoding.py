@@ -1,5 +1,7 @@
 """CF decoding that leaves zeros as zeros."""
 
+import sys
+
 import numpy as np
 import xarray as xr
 
@@ -14,10 +16,19 @@ def decode(raw: xr.Dataset, where: str) -> xr.Dataset:
         data = xr.decode_cf(raw, decode_timedelta=False)
     except (ValueError, OverflowError) as error:
         raise InputError(f"The attributes in {where} cannot be decoded: {error}") from error
-    return data.assign({name: with_true_zeros(values) for name, values in data.data_vars.items()})
+    return data.assign({name: _with_true_zeros(values) for name, values in data.data_vars.items()})
 
 
-def with_true_zeros(values: xr.DataArray) -> xr.DataArray:
+def checked(values: xr.DataArray) -> xr.DataArray:
+    """An array that the user opened. If it is lazy without Dask, this is the last sight of its store."""
+    if "zarr" in sys.modules and not values.chunks:
+        from dask_rrelu.data.zarr_checks import check_sources
+
+        check_sources([values.variable._data])
+    return _with_true_zeros(values)
+
+
+def _with_true_zeros(values: xr.DataArray) -> xr.DataArray:
     """Undo what xarray's decoding did to zeros, by the record that it left in `encoding`."""
     encoding = values.encoding
     packed = np.dtype(encoding.get("dtype", float)).kind in "iu" if values.dtype.kind == "f" else False

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -144,25 +144,27 @@ def from_dataframe(data: Any) -> Frame:
     lazy = dask.is_dask_collection(data)
     empty = data._meta if lazy else data.iloc[:0]
     check_distinct(map(str, empty.columns))
-    types = {name: _arrow_type(values) for name, values in _series(empty).items()}
-    index = tuple(name for name in types if name not in set(map(str, empty.columns)))
+    arrow_type = cache(_arrow_type)
+    dtypes = {str(name): dtype for name, dtype in empty.dtypes.items()}
+    dtypes |= {name: values.dtype for name, values in _levels(empty).items() if name not in dtypes}
+    types = {name: arrow_type(dtype) for name, dtype in dtypes.items()}
+    index = tuple(types)[len(empty.columns) :]
     if not lazy:
         return Frame(types, [data], [len(data)], index)
     pieces = data.to_delayed()
     return Frame(types, pieces, dask.compute(*map(dask.delayed(len), pieces)), index)
 
 
-def _series(data: pd.DataFrame) -> dict[str, Any]:
+def _levels(data: pd.DataFrame) -> dict[str, pd.Index]:
     levels = {}
     for place, name in enumerate(data.index.names):
         if isinstance(values := data.index.get_level_values(place), pd.DatetimeIndex) or name is not None:
             levels["index" if name is None else str(name)] = values
-    columns = {str(name): values for name, values in data.items()}
-    return columns | {name: values for name, values in levels.items() if name not in columns}
+    return levels
 
 
-def _arrow_type(empty: Any) -> pa.DataType:
-    return pa.null() if empty.dtype == object else as_arrow(empty).type
+def _arrow_type(dtype: Any) -> pa.DataType:
+    return pa.null() if pd.api.types.is_object_dtype(dtype) else as_arrow(pd.Series([], dtype=dtype)).type
 
 
 def _read_table(work: Sealed, piece: Piece | pd.DataFrame, first: int, length: int) -> Any:
@@ -170,15 +172,15 @@ def _read_table(work: Sealed, piece: Piece | pd.DataFrame, first: int, length: i
     if isinstance(piece, Piece):
         arrays = [whole(values) for values in piece.read(names).columns]
     else:
-        series = _series(piece)
-        arrays = [as_arrow(series[name]) for name in names]
+        columns = {str(label): label for label in piece.columns}
+        arrays = [as_arrow(piece[columns[name]] if name in columns else _levels(piece)[name]) for name in names]
     if any(len(values) != length for values in arrays):
         raise InputError(f"The table changed while it was read, near row {first}. Work on a copy that stays as it is.")
     return function(Extract(arrays, first))
 
 
 def _sample(extract: Extract, size: int) -> list[pa.Array]:
-    return [sample_of(values, 1 if kind_of_type(values.type) == LIST else size) for values in extract.arrays]
+    return [sample_of(values, 9 if kind_of_type(values.type) == LIST else size) for values in extract.arrays]
 
 
 def _count_missing(extract: Extract) -> list[int]:

@@ -1,5 +1,6 @@
 """From what users pass to a `Table`."""
 
+import os
 import sys
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.data.arrays import array_table
+from dask_rrelu.data.companions import check_label_column, check_order, joined
 from dask_rrelu.data.frames import Frame, from_dataframe
 from dask_rrelu.data.naming import Choice, check_distinct, check_width
 from dask_rrelu.data.table import Table, listed
@@ -35,7 +37,8 @@ def as_table(
     table = _read(choice, given, groups is None, known)
     check_width(table.n_features, table.n_rows)
     check_distinct(table.names.features or ())
-    _check_kinds(table.names, known or Names())
+    if known:
+        _check_kinds(table.names, known)
     _check_stores(table)
     return replace(
         table,
@@ -63,11 +66,20 @@ def _read(choice: Choice, given: dict[str, Any], find_groups: bool, known: Names
     if isinstance(X, Frame):
         return frame_table(choice, given, find_groups, known)
     if isinstance(X, pd.DataFrame) or (dask.is_dask_collection(X) and hasattr(X, "columns")):
+        check_order(X, given)
         if any(isinstance(name, str) for name in X.columns) or not all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
-            X, given = _aligned(X, given)
+            if not known and choice.names is None:
+                check_label_column(X, given["y"], choice.drop)
+            X, given = (X, given) if isinstance(X, pd.DataFrame) else joined(X, given)
             return frame_table(choice._replace(data=from_dataframe(X)), given, find_groups, known)
-        _check_order(X, given)
-    elif hasattr(X, "__arrow_c_stream__") and not isinstance(X, pd.Series) and len(getattr(X, "shape", ())) == 2:
+    elif isinstance(X, str | os.PathLike):
+        raise InputError("X is a path; expected data. Pass open_data(path).")
+    elif type(X) is dict or isinstance(X, pd.Series):
+        raise InputError(
+            f"X is a {type(X).__name__}; expected a table. Reshape your data: pd.DataFrame([X]) if it is one row, or "
+            "pd.DataFrame(X) if it holds columns."
+        )
+    elif hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", ())) == 2:
         import pyarrow as pa
 
         return _read(choice._replace(data=pa.table(X).to_pandas()), given, find_groups, known)
@@ -76,33 +88,11 @@ def _read(choice: Choice, given: dict[str, Any], find_groups: bool, known: Names
     return array_table(X, given)
 
 
-def _aligned(X: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Series of the same Dask DataFrame join X, since after a shuffle two computations may order the rows apart."""
-    _check_order(X, given)
-    if isinstance(X, pd.DataFrame):
-        return X, given
-    from dask.dataframe.dask_expr._expr import are_co_aligned
-
-    given = dict(given)
-    for role, value in given.items():
-        if hasattr(value, "to_dask_array") and value.ndim == 1 and are_co_aligned(X.expr, value.expr):
-            name = role if value.name is None else str(value.name)
-            if name in X.columns and (role not in ("y", "sample_weight") or value.name is None):
-                continue  # it stays a feature too
-            X, given[role] = X.assign(**{name: value}), name
-    return X, given
-
-
-def _check_order(X: Any, given: dict[str, Any]) -> None:
-    for role, value in given.items():
-        if isinstance(X, pd.DataFrame) and isinstance(value, pd.Series):
-            mine, theirs = X.index, value.index
-            if len(mine) == len(theirs) and not mine.equals(theirs) and mine.isin(theirs).all():
-                raise InputError(f"X and {role} have the same index in different orders. Pass {role}.loc[X.index].")
-
-
 def _check_kinds(names: Names, known: Names) -> None:
-    """A reader that was told a model's kinds follows them. A bare matrix cannot."""
+    """A reader that is told a model's names follows their kinds. That fails where either side is a bare matrix."""
+    if names.features and names.kinds and not known.kinds:
+        other = next(name for name, kind in zip(names.features, names.kinds, strict=True) if kind != "number")
+        raise InputError(f"The model was fitted on numbers alone, but {other!r} holds text or dates. Leave it out.")
     if known.features and known.kinds and not names.kinds:
         others = [name for name, kind in zip(known.features, known.kinds, strict=True) if kind != "number"]
         raise InputError(

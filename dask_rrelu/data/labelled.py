@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from dask_rrelu.core.checks import Names
-from dask_rrelu.data.decoding import with_true_zeros
+from dask_rrelu.data.decoding import checked
 from dask_rrelu.data.groups import repeats
 from dask_rrelu.data.layout import Labelled, Layout, holds_dates
 from dask_rrelu.data.naming import Choice, check_width, only_group
@@ -65,7 +65,7 @@ def _join(*blocks: np.ndarray, kind: np.dtype) -> np.ndarray:
 def _usable(values: Any, role: str) -> Any:
     if not isinstance(values, xr.DataArray):
         return values
-    values = with_true_zeros(values)
+    values = checked(values)
     if role == "groups" and values.dtype == object and holds_dates(values):
         return values.copy(data=np.vectorize(lambda date: date.toordinal())(values.values))
     return readable(values, as_number=role in ("y", "sample_weight"))
@@ -90,7 +90,8 @@ def _find_groups(layout: Layout, y: Any, dated: xr.DataArray | None) -> xr.DataA
             ordered = dim in coords and (coords[dim].dtype.kind in "iuf" or holds_dates(coords[dim]))
             found[dim] = coords[dim] if ordered else xr.DataArray(np.arange(layout.sizes[dim]), dims=[dim], name=dim)
     else:
-        flat = {name: data for name, data in coords.items() if data.ndim == 1}
+        stacked = {name for name, index in layout.coords.indexes.items() if name in layout.sizes and index.nlevels > 1}
+        flat = {name: data for name, data in coords.items() if data.ndim == 1 and name not in stacked}
         found |= {name: data for name, data in flat.items() if holds_dates(data) or repeats(data.data)}
     name = only_group(list(found))
     return None if name is None else found[name]

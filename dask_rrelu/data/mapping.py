@@ -5,7 +5,7 @@ from collections.abc import Callable
 import dask
 import numpy as np
 
-from dask_rrelu.cluster.executor import Call
+from dask_rrelu.cluster.executor import Call, ambient_executor
 from dask_rrelu.cluster.recipe import Sealed
 from dask_rrelu.cluster.threads import ThreadExecutor
 from dask_rrelu.core.checks import Names, check_features
@@ -24,6 +24,7 @@ def map_rows(table: Table, function: RowFunction) -> Array:
     if dask.is_dask_collection(features):
         import dask.array as da
 
+        ambient_executor().vet(features)  # the user computes the result, so this is the last chance
         features = features.rechunk({1: -1}, method="tasks")
         firsts = da.from_array(np.cumsum((0, *features.chunks[0][:-1])), chunks=1)
         work = dask.delayed(Sealed((function, table.names)), pure=False)  # one copy in the graph, not one a chunk

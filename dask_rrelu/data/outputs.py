@@ -20,7 +20,7 @@ from dask_rrelu.core.errors import InputError
 from dask_rrelu.data.conversion import in_order, stored_columns, stored_values, write_zarr
 from dask_rrelu.data.frames import Extract, Frame
 from dask_rrelu.data.layout import Layout
-from dask_rrelu.data.stores import CSV, PARQUET
+from dask_rrelu.data.stores import CSV, NETCDF, PARQUET
 from dask_rrelu.data.values import NUMBER, PLAIN_NUMBER, Column, as_arrow
 from dask_rrelu.storage import predictions
 from dask_rrelu.storage.locations import Location
@@ -37,6 +37,8 @@ def check_predictions_target(location: Location, ids: Sequence[str]) -> None:
     """Refuse to replace anything but earlier predictions. A file counts as that if it has just the same columns."""
     if PREDICTION in ids:
         raise InputError(f"An id column cannot be called {PREDICTION!r}. Rename it.")
+    if location.suffix in (*NETCDF, ".zip", ".json", ".xlsx"):
+        raise InputError(f"Predictions cannot be written as {location.suffix}; expected .csv, .parquet or .zarr.")
     if not is_table_file(location):
         check_target(location, predictions.KIND)
         return

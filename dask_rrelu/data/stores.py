@@ -11,7 +11,7 @@ from dask_rrelu.data.zarr_groups import open_zarr
 from dask_rrelu.storage.locations import Location
 
 CSV, PARQUET = (".csv", ".tsv", ".txt"), (".parquet", ".parq", ".pq")
-_NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
+NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
 
 
 def open_data(
@@ -36,7 +36,7 @@ def open_data(
         return open_parquet(location, spelling)
     if not folder and location.suffix in CSV:
         return open_csv(location, spelling)
-    if not folder and location.suffix in _NETCDF:
+    if not folder and location.suffix in NETCDF:
         from dask_rrelu.data.netcdf import open_netcdf
 
         return decode(open_netcdf(location), str(location))

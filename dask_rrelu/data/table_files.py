@@ -4,9 +4,11 @@ import glob
 import re
 import tempfile
 import threading
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, reduce
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -49,8 +51,11 @@ def open_parquet(location: Location, spelling: Spelling) -> Frame:
     import pyarrow.dataset
 
     files, folders = parquet_files(location), {"partitioning": "hive", "partition_base_dir": location.path}
+    if "_delta_log" in location.entries():
+        raise InputError(f"{location} is a Delta table, whose files hold deleted rows too. Export it as plain Parquet.")
     try:
-        data = pyarrow.dataset.dataset(files, format="parquet", filesystem=location.fs, **folders)
+        checked = pyarrow.dataset.ParquetFileFormat(page_checksum_verification=True)
+        data = pyarrow.dataset.dataset(files, format=checked, filesystem=location.fs, **folders)
         fragments = list(data.get_fragments())
         for fragment in fragments:
             check_distinct(fragment.physical_schema.names)
@@ -100,12 +105,12 @@ def open_csv(location: Location, spelling: Spelling) -> Frame:
     check_distinct(named)
     if not named:
         raise InputError(f"The first line of {location} names no column; expected a header.{_CSV_ADVICE}")
-    lengths, blanks = np.array(spool.counts).T
-    places = {name: place for place, name in enumerate(spool.header) if name}
-    pieces = [_Lines(spool, number, places, keeps_blanks=True) for number in range(len(lengths))]
-    frame = Frame(dict.fromkeys(named, pa.string()), pieces, lengths.tolist(), (), spelling, _CSV_ADVICE)
-    filled = [_Lines(spool, number, places, keeps_blanks=not count) for number, count in enumerate(blanks)]
-    return replace(frame, without_blanks=replace(frame, pieces=filled, lengths=(lengths - blanks).tolist()))
+    places, spans = {name: place for place, name in enumerate(spool.header) if name}, list(pairwise(spool.edges))
+    lengths, types = np.diff(spool.edges), dict.fromkeys(named, pa.string())
+    pieces = [_Lines(spool, span, places, keeps_blanks=True) for span in spans]
+    frame = Frame(types, pieces, lengths.tolist(), (), spelling, _CSV_ADVICE)
+    filled = [_Lines(spool, span, places, keeps_blanks=not n) for span, n in zip(spans, spool.n_blank, strict=True)]
+    return replace(frame, without_blanks=replace(frame, pieces=filled, lengths=(lengths - spool.n_blank).tolist()))
 
 
 class _Spool:
@@ -121,24 +126,29 @@ class _Spool:
         )
         self._folder = Path(self._owner.name)
         self.header: list[str] = []
-        self.counts: list[tuple[int, int]] = []  # of each piece's rows, and of its blank ones
+        self.edges = [0]  # the row at which each file starts, and the end
+        self.n_blank: list[int] = []
         for number, table in enumerate(self._tables()):
             if not number:
                 self.header = [(values[0].as_py() or "").strip() for values in table.columns] if len(table) else []
                 table = table[1:]
             with pa.ipc.new_file(str(self._folder / f"{number}.arrow"), table.schema) as writer:
                 writer.write_table(table)
-            self.counts.append((len(table), _blank(table).sum()))
+            self.edges.append(self.edges[-1] + len(table))
+            self.n_blank.append(int(_blank(table).sum()))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_origin": self._origin, "_folder": self._folder}
+        return {"_origin": self._origin, "_folder": self._folder, "edges": self.edges}
 
-    def table(self, number: int) -> pa.Table:
-        spool = self
+    def rows(self, start: int, stop: int) -> pa.Table:
         if not self._folder.exists():
             with _SPOOLING:
-                spool = _own_spool(*self._origin)
-        return pa.ipc.open_file(pa.memory_map(str(spool._folder / f"{number}.arrow"))).read_all()
+                own = _own_spool(*self._origin)
+            return own.rows(start, stop)  # its files may be cut at other rows
+        first = min(bisect_right(self.edges, start), len(self.edges) - 1) - 1
+        numbers = range(first, max(first + 1, min(bisect_left(self.edges, stop), len(self.edges) - 1)))
+        tables = [pa.ipc.open_file(pa.memory_map(str(self._folder / f"{n}.arrow"))).read_all() for n in numbers]
+        return pa.concat_tables(tables).slice(start - self.edges[first], stop - start)
 
     def _tables(self) -> Iterator[pa.Table]:
         import duckdb
@@ -170,11 +180,11 @@ _own_spool = lru_cache(maxsize=2)(_Spool)
 
 
 class _Lines(Piece):
-    def __init__(self, spool: _Spool, number: int, places: dict[str, int], *, keeps_blanks: bool) -> None:
-        self._spool, self._number, self._places, self._keeps_blanks = spool, number, places, keeps_blanks
+    def __init__(self, spool: _Spool, span: tuple[int, int], places: dict[str, int], *, keeps_blanks: bool) -> None:
+        self._spool, self._span, self._places, self._keeps_blanks = spool, span, places, keeps_blanks
 
     def read(self, names: list[str]) -> pa.Table:
-        table = self._spool.table(self._number)
+        table = self._spool.rows(*self._span)
         chosen = table.select([self._places[name] for name in names])
         return chosen if self._keeps_blanks else chosen.filter(~_blank(table))
 

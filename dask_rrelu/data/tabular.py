@@ -11,8 +11,16 @@ from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.data.arrays import row_values
 from dask_rrelu.data.frames import Extract, Frame
-from dask_rrelu.data.naming import Choice, Directory, check_label_is_no_feature, check_width, item_names, only_group
-from dask_rrelu.data.table import Array, Table, kinds_or_none, name_of
+from dask_rrelu.data.naming import (
+    MAX_FEATURES,
+    Choice,
+    Directory,
+    check_label_is_no_feature,
+    check_width,
+    item_names,
+    only_group,
+)
+from dask_rrelu.data.table import Array, Table, kinds_or_none, listed, name_of
 from dask_rrelu.data.values import CATEGORY, DATE, LIST, NUMBER, Column, as_features, kind_of_type
 
 _STRIP_ROWS = 4096  # columns are interleaved in strips that stay in the cache
@@ -25,6 +33,8 @@ def frame_table(choice: Choice, given: dict[str, Any], find_groups: bool, known:
     named = {role: directory.find(value, role) for role, value in given.items() if isinstance(value, str)}
     if "y" in named and all(role in named or value is None for role, value in given.items()):
         frame = frame.without_blanks or frame
+    if choice.names is None and not known and len(frame.types) > MAX_FEATURES + len(choice.drop) + len(given):
+        check_width(len(frame.types) - len(named) - len(choice.drop), len(frame))  # before any column is looked at
     declared = {name: Column(name, CATEGORY) for name in map(directory.find, choice.categories)}
     if find_groups and (group := _date_column(frame, {*declared, *map(directory.find, choice.drop)})):
         named["groups"] = group
@@ -32,7 +42,7 @@ def frame_table(choice: Choice, given: dict[str, Any], find_groups: bool, known:
         columns, features = _fitted_columns(frame, directory, known)
     else:
         taken = {*(named.get(role) for role in ("y", "sample_weight", "groups")), *map(directory.find, choice.drop)}
-        taken |= {name_of(given["y"]), name_of(given["sample_weight"])}
+        taken.add(name_of(given["y"]))
         names = _default_names(frame, taken) if choice.names is None else list(map(directory.find, choice.names))
         check_label_is_no_feature(named.get("y"), names)
         columns, features = _new_columns(frame, names, declared)
@@ -58,7 +68,13 @@ def _date_column(frame: Frame, others: set[str]) -> str | None:
 def _default_names(frame: Frame, taken: set[str | None]) -> list[str]:
     if "X" in frame.types and frame.describe(["X"])["X"].kind == LIST:
         return ["X"]
-    return [name for name in frame.columns if name not in taken and name not in frame.index]
+    names = [name for name in frame.columns if name not in taken and name not in frame.index]
+    if frame.columns and not names:
+        raise InputError(
+            f"No column is left as a feature: {listed(frame.columns)} are the label, the weights, the groups, the "
+            "index or dropped. Name the features (--features, or choose_features)."
+        )
+    return names
 
 
 def _new_columns(frame: Frame, names: list[str], declared: dict[str, Column]) -> tuple[list[Column], list[str]]:

@@ -2,7 +2,9 @@
 
 import hashlib
 import re
+import statistics
 import unicodedata
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,8 +47,12 @@ class Column(NamedTuple):
 
 
 def as_arrow(values: np.ndarray | pd.Series) -> pa.Array:
+    if values.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: a column has the type {values.dtype}; expected real numbers.")
     if isinstance(values.dtype, pd.SparseDtype):
         values = np.asarray(values)
+    if isinstance(values.dtype, pd.CategoricalDtype) and isinstance(values.dtype.categories, pd.IntervalIndex):
+        values = pd.Series(values).cat.rename_categories(str)  # as pandas.cut makes
     if isinstance(values, np.ndarray) and values.dtype.kind in "TU":
         values = values.astype(object)
     try:
@@ -56,6 +62,7 @@ def as_arrow(values: np.ndarray | pd.Series) -> pa.Array:
 
 
 def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    values = values.cast(pa.large_string()) if pa.types.is_string_view(values.type) else values
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
@@ -89,13 +96,17 @@ def describe(name: str, samples: list[pa.Array], spelling: Spelling, *, plain: b
     """A column, by what most of its distinct values look like. If `plain`, one odd value makes it a category."""
     samples = [sample for sample in samples if len(sample)]
     kinds = {kind_of_type(sample.type) for sample in samples}
-    if LIST in kinds:
-        return Column(name, LIST, spelling, next(len(s[0]) for s in samples if kind_of_type(s.type) == LIST))
+    if lengths := [len(row) for sample in samples if kind_of_type(sample.type) == LIST for row in sample]:
+        return Column(name, LIST, spelling, statistics.median_high(lengths))
     if len(kinds) <= 1 and None not in kinds:
         return Column(name, next(iter(kinds), None) or NUMBER, spelling)
     if not all(kind_of_type(sample.type) or _is_text(sample.type) for sample in samples):
         return Column(name, CATEGORY, spelling)  # it is refused if it is ever read
     words = pc.unique(pa.chunked_array([_text(sample, name) for sample in samples], pa.large_string()))
+    if not (plain or spelling.date_format):
+        with suppress(pa.ArrowInvalid):  # much quicker than the patterns
+            words.cast(pa.float64())
+            return Column(name, NUMBER, spelling)
 
     def share(pattern: str) -> float:
         return pc.mean(pc.match_substring_regex(words, pattern)).as_py() or 0

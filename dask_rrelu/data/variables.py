@@ -9,7 +9,7 @@ import xarray as xr
 
 from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError
-from dask_rrelu.data.decoding import with_true_zeros
+from dask_rrelu.data.decoding import checked
 from dask_rrelu.data.layout import Labelled, holds_dates, is_time
 from dask_rrelu.data.naming import (
     Choice,
@@ -52,8 +52,8 @@ class Source(NamedTuple):
 
     def numbers(self) -> xr.Variable:
         if self.kind == NUMBER and self.data.dtype.kind in "biufc":
-            return with_true_zeros(self.data).variable
-        return _converted(self.data, as_features, self.kind, np.float64).variable
+            return checked(self.data).variable
+        return _converted(checked(self.data), as_features, self.kind, np.float64).variable
 
 
 def directory(X: Labelled) -> Directory:
@@ -76,7 +76,7 @@ def new_sources(choice: Choice, given: dict[str, Any], known: Names | None) -> l
         names = tuple(name for name in wanted if name not in dropped)
         return [Source(_picked(matrix, dim, names), names, NUMBER, dim)]
     taken = {*(name_of(given[role]) for role in ("y", "sample_weight", "groups")), *map(variables.find, choice.drop)}
-    chosen = _default_names(X, taken) if choice.names is None else list(map(variables.find, choice.names))
+    chosen = _default_names(X, taken, label_dims) if choice.names is None else list(map(variables.find, choice.names))
     check_label_is_no_feature(name_of(given["y"]), chosen)
     check_width(len(chosen), max(X.sizes.values(), default=0))
     if known and len(chosen) > 1:
@@ -153,13 +153,12 @@ def _feature_dim(X: xr.DataArray, label_dims: tuple[Any, ...] | None, known: str
     return (by_name or by_text or X.dims)[-1]
 
 
-def _default_names(X: xr.Dataset, taken: set[str | None]) -> list[str]:
+def _default_names(X: xr.Dataset, taken: set[str | None], label_dims: tuple[Any, ...] | None) -> list[str]:
     bounds = {data.attrs.get("bounds", data.encoding.get("bounds")) for data in X.coords.values()}
     names = [str(name) for name, data in X.data_vars.items() if name not in taken | bounds and data.ndim]
     if order := X.attrs.get(COLUMN_ORDER):
         return [name for name in order if name in names] + sorted(set(names) - set(order))
-    dims = {dim for name in taken if name in X.data_vars for dim in X[name].dims}
-    dims = dims or {dim for name in names for dim in X[name].dims}
+    dims = set(label_dims or ()) or {dim for name in names for dim in X[name].dims}
     if len(dims) > 1:
         numeric = (name for name, data in X.coords.items() if data.dtype.kind in "iuf" and data.ndim)
         names += [str(n) for n in numeric if n not in taken and set(X[n].dims) <= dims and not is_time(X, n)]

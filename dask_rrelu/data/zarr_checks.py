@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import dask
 import numpy as np
 import zarr
 from dask.highlevelgraph import MaterializedLayer
@@ -64,9 +65,9 @@ class WholeBlosc(WrapperStore):
         return chunk
 
 
-def check_sources(collections: Sequence[Any]) -> None:
-    """The same checks for stores that the user opened, with xarray's open_zarr or Dask's from_zarr."""
-    for array in {id(array): array for array in _sources(collections)}.values():
+def check_sources(lazy: Sequence[Any]) -> None:
+    """The same checks for stores that the user opened, through xarray or Dask's from_zarr."""
+    for array in {id(array): array for array in _sources(lazy)}.values():
         where = f"The Zarr array {array.path!r}" if array.path else "The Zarr array"
         present = zarr.open_array(array.store, path=array.path, mode="r", zarr_format=array.metadata.zarr_format)
         if present.shape != array.shape:
@@ -82,16 +83,16 @@ def check_sources(collections: Sequence[Any]) -> None:
                 raise InputError(f"{where} is damaged: the chunk {cut[0]} is cut short. Restore it from a copy.")
 
 
-def _sources(collections: Sequence[Any]) -> Iterator[zarr.Array]:
+def _sources(lazy: Sequence[Any]) -> Iterator[zarr.Array]:
     """Dask keeps the object that it reads from in a layer of its own, and xarray wraps it several times."""
-    for collection in collections:
-        for name, layer in collection.dask.layers.items():
+    for source in lazy:
+        for name, layer in source.dask.layers.items() if dask.is_dask_collection(source) else ():
             if isinstance(layer, MaterializedLayer) and str(name).startswith("original-"):
-                source = layer.get(name)
-                while source is not None and not isinstance(source, zarr.Array):
-                    source = getattr(source, "array", getattr(source, "_array", None))
-                if source is not None:
-                    yield source
+                yield from _sources([layer.get(name)])
+        while type(source).__module__.startswith("xarray."):
+            source = getattr(source, "array", getattr(source, "_array", None))
+        if isinstance(source, zarr.Array):
+            yield source
 
 
 def _stored_chunks(array: zarr.Array) -> list[tuple[str, tuple[int, ...]]]:

@@ -9,7 +9,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from dask_rrelu.core.errors import InputError
 
-_SECRET = re.compile(r"(?<=://)[^/@:]*:.*@|\?.*", re.DOTALL)  # a password, or a signature
+_SECRET = re.compile(r"(?<=://)[^/@:]*:.*@|(?<=https://)[^/]*@|\?.*", re.DOTALL)  # password, token, signature
 
 
 class Location:
