@@ -27,5 +27,5 @@ for k in range(1, 5):
     axes[0].semilogx(sizes, errors[k], ".-", label=f"k = {k}")
 axes[0].set(xlabel="rows", ylabel="error against the clean AND")
 axes[1].bar(list(map(str, bounds)), [(k + 1) * bound for k, bound in bounds.items()])
-axes[1].set(xlabel="k", ylabel="(degree + 1) B, the factor in equation 8")
+axes[1].set(xlabel="k", ylabel="(degree + 1) B")
 save(axes, __file__)
