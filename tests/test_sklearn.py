@@ -1,3 +1,4 @@
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -71,3 +72,10 @@ def test_without_a_certificate_false_positives_buy_no_score(train, fresh):
     assert np.mean(scores[y == 0] > 0) > 0.15
     amounts = np.where(scores > np.quantile(scores[y == 0], 0.95, method="higher"), reckless.predict(X), 0)
     assert reckless.score(X, y) == pytest.approx(1 - np.sum((amounts - y)[y > 0] ** 2) / (y @ y), abs=1e-3)
+
+
+def test_setting_a_parameter_after_the_fit_does_not_change_what_a_zero_is(model, fresh):
+    changed = deepcopy(model).set_params(zero_below=0.2)
+    assert evaluate(changed, *fresh) == evaluate(model, *fresh)
+    assert changed.score(*fresh) == model.score(*fresh)
+    assert changed.calibrate(*fresh).certificate_.n_zeros == np.sum(fresh[1] == 0)

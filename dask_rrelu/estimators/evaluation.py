@@ -39,7 +39,7 @@ def prepare(model: "KernelMachine", X: Any, y: Any, groups: Any, by: Any) -> tup
     table = labelled_rows(model._table(X, y=y, groups=groups, by=by))
     thresholded = fitted.predictor.threshold is not None
     design = Design(thresholded, fitted.certificate, table.groups is not None, table.groups_have_order)
-    return table, partition(table, model.check_parameters().zero_below, reused=False), design
+    return table, partition(table, fitted.zero_below, reused=False), design
 
 
 def conclude(tables: Tables, design: Design) -> Evaluation:

@@ -75,10 +75,3 @@ class ReliableReLU(NormBounded, ThresholdedMachine):
     def max_violation_(self) -> float:
         """The most by which a zero training row's score is over epsilon."""
         return self._feasibility.violation
-
-    @property
-    def _lowest_threshold(self) -> float:
-        """A certificate is added to the paper's cut, and does not replace it."""
-        clip = self._fitted.predictor.clip
-        assert clip is not None
-        return 2 * self.epsilon * clip[1]

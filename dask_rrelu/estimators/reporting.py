@@ -53,7 +53,7 @@ def _model_facts(model: "KernelMachine") -> ModelFacts:
         tol=settings.tol,
         features=fitted.feature_names or tuple(f"x{j}" for j in range(len(fitted.importances))),
         importances=fitted.importances,
-        zero_below=settings.zero_below,
+        zero_below=fitted.zero_below,
         group_name=fitted.group_name,
     )
 

@@ -1,9 +1,7 @@
 """What the reliable learners share: a threshold, its certificate, and a score that respects it."""
 
-from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from sklearn.utils import Tags
 
 from dask_rrelu.core.errors import InputError, check_number
@@ -34,7 +32,7 @@ class ThresholdedMachine(KernelMachine):
                 "This model was certified on groups of dependent rows, but these rows have none. Pass groups= "
                 "(--group NAME), or groups=False (--group none) if they are independent."
             )
-        rows = partition(table, settings.zero_below, reused=True)
+        rows = partition(table, fitted.zero_below, reused=True)
         if rows.sum(fingerprint).digests()[0] == fitted.data_hash:
             raise InputError(
                 "These are the rows that the model was fitted on, and its scores on them are too good to certify "
@@ -43,7 +41,6 @@ class ThresholdedMachine(KernelMachine):
         certificate, curve = calibrate_on(
             rows, table.n_rows, table, fitted.predictor, Promise(rate, settings.confidence), fitted.seed
         )
-        certificate = replace(certificate, threshold=max(certificate.threshold, self._lowest_threshold))
         self.fitted_ = fitted.certified(certificate, curve, table.group_name)
         return self
 
@@ -53,7 +50,7 @@ class ThresholdedMachine(KernelMachine):
         Without a certificate, the threshold is first raised until at most 5% of these zero rows are over it.
         """
         fitted, table = self._fitted, labelled_rows(self._table(X, y=y, sample_weight=sample_weight))
-        rows = partition(table, self.check_parameters().zero_below, reused=False)
+        rows = partition(table, fitted.zero_below, reused=False)
         return explained_share(rows, table.n_rows, fitted.predictor, fitted.certificate is not None)
 
     @property
@@ -70,7 +67,3 @@ class ThresholdedMachine(KernelMachine):
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = True
         return tags
-
-    @property
-    def _lowest_threshold(self) -> float:
-        return -np.inf

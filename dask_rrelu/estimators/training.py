@@ -32,19 +32,23 @@ class Fitted:
     tuning: Tuning
     row_counts: RowCounts
     importances: np.ndarray
+    feasibility: Feasibility | None
     feature_names: tuple[str, ...] | None
     feature_dimension: str | None
+    feature_kinds: tuple[str, ...] | None
+    label_name: str
     label_units: str | None
     group_name: str | None
+    zero_below: float | None  # as it was in the fit, whatever the parameter is now
+    cut: float | None  # the threshold before any certificate, which never lowers it
     data_hash: str
     seed: int
     certificate: Certificate | None = None
     curve: Curve | None = None
-    feature_kinds: tuple[str, ...] | None = None
-    feasibility: Feasibility | None = None
 
     def certified(self, certificate: Certificate, curve: Curve | None, group_name: str | None) -> "Fitted":
         """With a new threshold. Zero rows alone give no curve, and the old one still describes the scores."""
+        certificate = replace(certificate, threshold=max(certificate.threshold, self.cut or 0.0))
         predictor = replace(self.predictor, threshold=certificate.threshold)
         return replace(
             self, predictor=predictor, certificate=certificate, curve=curve or self.curve, group_name=group_name
@@ -78,9 +82,20 @@ def train(table: Table, settings: Settings, learn: Learn, seed: int, observer: O
     learned = learn(Training(training, survey, strata, objective), control)
     n_held = tally.zeros + tally.others - survey.n_rows
     counts = RowCounts(survey.n_rows, n_held, tally.unlabelled, tally.weightless)
-    described = table.names.features, table.names.dimension, table.label_units, table.group_name, data_hash, seed
-    fitted = Fitted(learned.predictor, learned.convergence, learned.tuning, counts, learned.importances, *described)
-    fitted = replace(fitted, feature_kinds=table.names.kinds, feasibility=learned.feasibility)
+    fitted = Fitted(
+        **learned._asdict(),
+        row_counts=counts,
+        feature_names=table.names.features,
+        feature_dimension=table.names.dimension,
+        feature_kinds=table.names.kinds,
+        label_name=table.names.label,
+        label_units=table.label_units,
+        group_name=table.group_name,
+        zero_below=settings.zero_below,
+        cut=learned.predictor.threshold,
+        data_hash=data_hash,
+        seed=seed,
+    )
     if promise is None:
         return fitted
     observer.phase("Certifying")
