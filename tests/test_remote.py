@@ -69,7 +69,7 @@ def test_a_worker_that_joins_later_with_other_code_is_named(joined, tmp_path):
         executor.places()
 
 
-def test_a_store_that_the_workers_cannot_see_is_not_read_as_fill_values(client, tmp_path, monkeypatch, train):
+def test_a_store_that_the_workers_cannot_see_is_not_read_as_fill_values(client, tmp_path, monkeypatch, train, model):
     """The workers run in another folder, so a relative path leads them nowhere."""
     monkeypatch.chdir(tmp_path)
     path = write_store(tmp_path / "rows.zarr", as_dataset(*train))
@@ -78,7 +78,7 @@ def test_a_store_that_the_workers_cannot_see_is_not_read_as_fill_values(client, 
     with pytest.raises(ClusterError, match=r"worker at tcp://127.* cannot see .*rows.zarr"):
         ReliableRegressor(**QUICK).fit(hidden.X, hidden.y)
     with pytest.raises(ClusterError, match="cannot see"):
-        ClientExecutor(client).finish(hidden.X.data.sum())
+        model.predict(hidden.X.data)
     with pytest.raises(ClusterError, match=r"cannot see .*out.zarr"):
         ClientExecutor(client).finish(da.ones(4).to_zarr(zarr.storage.LocalStore("out.zarr"), compute=False))
     seen = xr.open_zarr(path, consolidated=False)
