@@ -133,9 +133,23 @@ def test_validation_rows_are_whole_groups_of_training_rows(monkeypatch):
 def test_tuning_is_recorded_and_given_settings_are_kept(plain):
     assert {trial.stage for trial in plain.tuning_.trials} >= {"columns", "directions", "kernel", "all rows"}
     assert len({trial.kernel for trial in plain.tuning_.trials}) == 4
-    given = fit(X, Y, kernel=Multinomial(3), ridge=0.7, n_landmarks=100).tuning_
+    model = fit(X, Y, kernel=Multinomial(3), ridge=0.7, n_landmarks=100)
+    given = model.tuning_
     assert {(choice.kernel, choice.ridge) for choice in (given, *given.trials)} == {(Multinomial(3), 0.7)}
     assert given.n_landmarks == 100
+    assert "all rows" not in {trial.stage for trial in given.trials}  # nothing was left for it to decide
+    assert len(model.fitted_.predictor.link.knots) > 2
+
+
+def test_large_data_is_thinned_for_tuning_only(monkeypatch):
+    settings = {"kernel": Multinomial(3), "n_landmarks": 100}
+    whole = fit(X, Y, **settings)
+    monkeypatch.setattr(search, "_TUNING_ROWS", 2000)
+    monkeypatch.setattr(search, "_TUNING_LABELS", 100)
+    thinned = fit(X, Y, **settings)
+    assert {trial.n_rows for trial in thinned.tuning_.trials if trial.stage == "all rows"} == {2000}
+    assert thinned.row_counts_ == whole.row_counts_
+    assert relative_loss(thinned, X_NEW, Y_NEW) < 1.05 * relative_loss(whole, X_NEW, Y_NEW)
 
 
 def test_ridge_follows_the_noise():

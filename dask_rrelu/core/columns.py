@@ -14,7 +14,7 @@ _KNOTS = 64
 _VALUE_LIMIT = 40  # standard deviations
 _TRIM = 0.001
 _RESOLUTION = 2.0**-14  # hides the rounding that a change of units brings, which tuning would amplify
-_BUMP_RANKS = ndtr(np.linspace(-2.2, 2.2, 8))
+_BUMP_RANKS, _RAMP_RANKS = ndtr(np.linspace(-2.2, 2.2, 8)), np.linspace(0.002, 0.998, 17)
 
 
 class Encoding(NamedTuple):
@@ -57,27 +57,41 @@ def fit_columns(sample: np.ndarray, had_nan: np.ndarray, ready: Mapping[int, lis
     return _gather(sources, encodings)
 
 
-def with_bumps(columns: Columns, sample: np.ndarray, preferred: np.ndarray, n_features: int) -> Columns:
-    """More columns for the first `n_features` many-valued features in `preferred`: one bump for each range of ranks.
+def bumps(values: np.ndarray) -> list[Encoding]:
+    """One bump for each range of ranks.
 
     A linear map of bumps is any piecewise-linear function of the feature, so learning the map shapes the feature.
     """
-    sources, spans = columns.sources.tolist(), list(pairwise(columns.starts))
-    encodings = [
-        Encoding(columns.knots[a:b], columns.values[a:b], fill)
-        for (a, b), fill in zip(spans, columns.missing, strict=True)
-    ]
-    for feature in preferred:
-        values = sample[~np.isnan(sample[:, feature]), feature].astype(float)
-        knots = np.unique(np.quantile(values, _BUMP_RANKS, method="lower")) if len(values) else values
-        if len(knots) < 3:
-            continue
-        for peak in np.eye(len(knots)):
-            sources.append(feature)
-            encodings.append(Encoding(knots, peak - np.interp(values, knots, peak).mean()))
-        if not (n_features := n_features - 1):
-            break
+    known, knots = _knots_at(values, _BUMP_RANKS)
+    return [_centred(knots, peak, known) for peak in np.eye(len(knots))]
+
+
+def ramps(values: np.ndarray) -> list[Encoding]:
+    """One ramp over each range of ranks. They span as much as bumps, and descent on them finds smooth shapes first."""
+    known, knots = _knots_at(values, _RAMP_RANKS)
+    return [_centred(np.array(span), np.array([0.0, 1]), known) for span in pairwise(knots)]
+
+
+def widened(columns: Columns, more: Mapping[int, list[Encoding]]) -> Columns:
+    """With `more` encodings of some features."""
+    spans = zip(pairwise(columns.starts), columns.missing, strict=True)
+    encodings = [Encoding(columns.knots[a:b], columns.values[a:b], fill) for (a, b), fill in spans]
+    sources = columns.sources.tolist()
+    for feature, found in more.items():
+        sources += [feature] * len(found)
+        encodings += found
     return _gather(sources, encodings)
+
+
+def _knots_at(values: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values less NaN, and their distinct quantiles, or none if a straight line would do."""
+    known = values[~np.isnan(values)].astype(float)
+    knots = np.unique(np.quantile(known, ranks, method="lower")) if len(known) else known
+    return known, knots if len(knots) > 2 else knots[:0]
+
+
+def _centred(knots: np.ndarray, heights: np.ndarray, known: np.ndarray) -> Encoding:
+    return Encoding(knots, heights - np.interp(known, knots, heights).mean())
 
 
 def _gather(sources: list[int], encodings: list[Encoding]) -> Columns:

@@ -1,30 +1,37 @@
-"""Learning the map to the sphere: the linear map W, and finer encodings of the features that matter.
+"""Learning the map to the sphere: finer encodings of the features that matter, and the linear map W.
 
 W is a power of the average outer product of a fit's gradients, as in the recursive feature machines of
-Radhakrishnan, Beaglehole, Pandit and Belkin. A step is dropped if the validation rows clearly dislike it.
+Radhakrishnan, Beaglehole, Pandit and Belkin. The fit is a pair of scouts or, on few rows, the last round's kernel fit.
+A step is dropped if the validation rows clearly dislike it.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from dask_rrelu.core.columns import fit_columns, with_bumps
+from dask_rrelu.core.columns import Encoding, bumps, fit_columns, ramps, widened
 from dask_rrelu.core.records import Trial
 from dask_rrelu.kernels.sphere import TYPICAL_NORM, SphereMap
 from dask_rrelu.tuning.categories import encode_categories
 from dask_rrelu.tuning.fits import Fit, Sample
-from dask_rrelu.tuning.gradients import column_gradients, feature_importances
+from dask_rrelu.tuning.gradients import column_gradients, feature_importances, importances
 from dask_rrelu.tuning.plan import Objective, Plan
+from dask_rrelu.tuning.scouting import scout_gradients
 from dask_rrelu.tuning.survey import Survey
 
 MOST_DIRECTIONS = 64
 _POWER, _KEPT_VARIANCE = 0.3, 0.99
 _ROWS_A_COLUMN = 20  # with this few, the outer product's cross terms are mostly noise
-_ROUNDS, _ROUND_GAIN = 6, 0.01
 _COLUMN_COST = 1e-4  # the share of the loss that one dimension less, and so a faster model, is worth
-_BUMPED_FEATURES, _BUMP_ROUNDS = 24, 2
+_SHAPED_FEATURES = 24
+_FIRST_LOOK = 0.15  # the share of the scouts' usual effort that it takes to rank the features
 _GRADIENT_ROWS, _COLUMN_ROWS = 3000, 30_000
-_PILOT_LANDMARKS, _PILOT_VALUES = 512, 8_000_000  # values are rows times columns
+_PILOT_LANDMARKS, _PILOT_VALUES = 512, 4_000_000  # values are rows times columns
+_JUDGING_LANDMARKS = 256  # for fits whose gradients are not needed
+_SCOUT_ROWS = 8000  # on fewer, scouts learn the noise, and rounds of kernel fits are quick
+_ROUNDS, _BUMP_ROUNDS, _GAIN = 6, 2, 0.01
 
 
 def first_sphere(survey: Survey, objective: Objective) -> SphereMap:
@@ -36,47 +43,109 @@ def first_sphere(survey: Survey, objective: Objective) -> SphereMap:
 
 
 def learn_map(sample: Sample, plan: Plan, tune_ridge: bool, trials: list[Trial]) -> Plan:
-    def attempt(plan: Plan, stage: str, walk: bool = False) -> Fit:
-        bench = sample.head(max(5000, _PILOT_VALUES // plan.sphere.n_columns)).bench(plan.sphere, trials, stage)
-        fit = bench.fit(plan, bench.affordable(_PILOT_LANDMARKS))
-        return bench.walk_ridge(fit) if walk else fit
-
-    def preferred(old: Fit, new: Fit) -> Fit:
-        saved = old.plan.sphere.n_columns - new.plan.sphere.n_columns
-        return old if old.beats(new, 2 * sample.validation.noise + _COLUMN_COST * max(0, saved)) else new
-
     if plan.sphere.n_columns < 2:  # every feature is constant
         return plan
-    best = fit = attempt(plan, "columns")
-    for number in range(_ROUNDS):
-        last, fit = fit, attempt(_turned(fit, sample), "directions", walk=tune_ridge and not number)
-        best = preferred(best, fit)
-        if number and not fit.beats(last, _ROUND_GAIN):
-            break
-    if (bumped := _bumped(best, sample)) is None:
-        return best.plan
-    fit = attempt(bumped, "encodings")
-    for _ in range(_BUMP_ROUNDS):
-        fit = attempt(_turned(fit, sample), "encodings")
-    return preferred(best, fit).plan
+    learner = _Learner(sample, tune_ridge, trials)
+    plain = learner.attempt(plan, "columns")
+    return (learner.by_scouts(plain) if learner.has_scouts else learner.by_rounds(plain)).plan
 
 
-def _turned(fit: Fit, sample: Sample) -> Plan:
-    """The plan with W taken from this fit's gradients, less the directions along which rows hardly differ."""
-    sphere, features = fit.plan.sphere, sample.batch.features[:_GRADIENT_ROWS]
-    assert isinstance(sphere, SphereMap)
-    columns, gradients = column_gradients(sphere, fit.expansion, features)
-    shrinkage = min(0.5, _ROWS_A_COLUMN * columns.shape[1] / len(sample.batch.ids))
+class _Learner(NamedTuple):
+    sample: Sample
+    tune_ridge: bool
+    trials: list[Trial]
+
+    @property
+    def has_scouts(self) -> bool:
+        return len(self.sample.batch.ids) >= _SCOUT_ROWS
+
+    def by_scouts(self, plain: Fit) -> Fit:
+        sphere, sample = _map_of(plain), self.sample
+        shares = np.ones(sphere.n_features)
+        if len(_many_valued(sphere)) > _SHAPED_FEATURES:
+            shares = importances(sphere, *scout_gradients(sphere.columns, sample, _GRADIENT_ROWS, _FIRST_LOOK))
+        sphere = _shaped(sphere, shares, ramps, sample)
+        table, gradients = scout_gradients(sphere.columns, sample, _GRADIENT_ROWS)
+        narrow, wide = (_turned(sphere, table, gradients, share, sample) for share in (0, _shrinkage(sphere, sample)))
+        first = self.attempt(replace(plain.plan, sphere=narrow), "directions", self.tune_ridge)
+        second = self.attempt(replace(first.plan, sphere=wide), "directions")
+        # Small fits flatter few directions.
+        return self._preferred(plain, first if first.beats(second, _GAIN) else second)
+
+    def by_rounds(self, plain: Fit) -> Fit:
+        best = fit = plain
+        for number in range(_ROUNDS):
+            last, fit = fit, self._turn(fit, "directions", walk=self.tune_ridge and not number)
+            best = self._preferred(best, fit)
+            if number and not fit.beats(last, _GAIN):
+                break
+        # A fresh start without W, with each column scaled by its feature's importance.
+        features = self.sample.batch.features[:_GRADIENT_ROWS]
+        shares = feature_importances(best.plan.sphere, best.expansion, features)
+        sphere = _shaped(_map_of(best), shares, bumps, self.sample)
+        if len(sphere.columns.sources) == len(_map_of(best).columns.sources):
+            return best
+        sizes = shares[sphere.columns.sources] ** (_POWER / 2)
+        sphere = _at_typical_norm(sphere, sizes, features)
+        fit = self.attempt(replace(best.plan, sphere=sphere), "encodings")
+        for _ in range(_BUMP_ROUNDS):
+            fit = self._turn(fit, "encodings")
+        return self._preferred(best, fit)
+
+    def attempt(self, plan: Plan, stage: str, walk: bool = False) -> Fit:
+        sample = self.sample.head(max(5000, _PILOT_VALUES // plan.sphere.n_columns))
+        bench = sample.bench(plan.sphere, self.trials, stage)
+        fit = bench.fit(plan, bench.affordable(_JUDGING_LANDMARKS if self.has_scouts else _PILOT_LANDMARKS))
+        return bench.walk_ridge(fit) if walk else fit
+
+    def _turn(self, fit: Fit, stage: str, walk: bool = False) -> Fit:
+        sphere, features = _map_of(fit), self.sample.batch.features[:_GRADIENT_ROWS]
+        table, gradients = column_gradients(sphere, fit.expansion, features)
+        sphere = _turned(sphere, table, gradients, _shrinkage(sphere, self.sample), self.sample)
+        return self.attempt(replace(fit.plan, sphere=sphere), stage, walk)
+
+    def _preferred(self, old: Fit, new: Fit) -> Fit:
+        saved = old.plan.sphere.n_columns - new.plan.sphere.n_columns
+        return old if old.beats(new, 2 * self.sample.validation.noise + _COLUMN_COST * max(0, saved)) else new
+
+
+def _map_of(fit: Fit) -> SphereMap:
+    assert isinstance(fit.plan.sphere, SphereMap)
+    return fit.plan.sphere
+
+
+def _many_valued(sphere: SphereMap) -> list[int]:
+    """The numeric features that have more than one column."""
+    repeated = np.flatnonzero(np.bincount(sphere.columns.sources) > 1).tolist()
+    return [at for at in repeated if not sphere.categories or sphere.categories[at] is None]
+
+
+def _shaped(
+    sphere: SphereMap, shares: np.ndarray, encode: Callable[[np.ndarray], list[Encoding]], sample: Sample
+) -> SphereMap:
+    """More columns for the many-valued features or, if those are many, for those of the largest `shares`."""
+    chosen, features = _many_valued(sphere), sample.batch.features[:_GRADIENT_ROWS]
+    if len(chosen) > _SHAPED_FEATURES:
+        if np.sort(shares)[-_SHAPED_FEATURES:].sum() < 0.5:  # as in an embedding, no feature stands out
+            return sphere
+        chosen = sorted(chosen, key=lambda at: -shares[at])[:_SHAPED_FEATURES]
+    return replace(sphere, columns=widened(sphere.columns, {at: encode(features[:, at]) for at in chosen}))
+
+
+def _shrinkage(sphere: SphereMap, sample: Sample) -> float:
+    return min(0.5, _ROWS_A_COLUMN * len(sphere.columns.sources) / len(sample.batch.ids))
+
+
+def _turned(
+    sphere: SphereMap, columns: np.ndarray, gradients: np.ndarray, shrinkage: float, sample: Sample
+) -> SphereMap:
+    """With W taken from these gradients, less the directions along which rows hardly differ."""
     values, vectors = _leading_axes(gradients, shrinkage, sample.seed)
-    if values.max() <= 0:
-        return fit.plan
-    directions = (vectors * (values.clip(min=0) / values.max()) ** _POWER).T
-    variances = (columns @ directions.T).var(0)
-    order = np.argsort(-variances)
-    count = min(
-        int(np.searchsorted(np.cumsum(variances[order]), _KEPT_VARIANCE * variances.sum())) + 1, MOST_DIRECTIONS
-    )
-    return replace(fit.plan, sphere=_at_typical_norm(sphere, directions[order[:count]], features))
+    sizes = (values.clip(min=0) / values.max()) ** _POWER if values.max() > 0 else np.ones(len(values))
+    directions = (vectors * sizes).T
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(directions @ columns.T)))
+    count = 1 + int(np.searchsorted(np.cumsum(variances[::-1]), _KEPT_VARIANCE * variances.sum()))
+    return _at_typical_norm(sphere, (axes.T @ directions)[::-1][: min(count, MOST_DIRECTIONS)], sample.batch.features)
 
 
 def _leading_axes(gradients: np.ndarray, shrinkage: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -95,21 +164,6 @@ def _leading_axes(gradients: np.ndarray, shrinkage: float, seed: int) -> tuple[n
         space = np.linalg.qr(times(space)).Q
     values, rotation = np.linalg.eigh(space.T @ times(space))
     return values, space @ rotation
-
-
-def _bumped(fit: Fit, sample: Sample) -> Plan | None:
-    """A fresh start without W, with bumps for the most important features, and each column scaled by importance."""
-    sphere, features = fit.plan.sphere, sample.batch.features[:_GRADIENT_ROWS]
-    assert isinstance(sphere, SphereMap)
-    importances = feature_importances(sphere, fit.expansion, features)
-    if np.sort(importances)[-_BUMPED_FEATURES:].sum() < 0.5:  # as in an embedding, no feature stands out
-        return None
-    numbers = [at for at in np.argsort(-importances) if not sphere.categories or sphere.categories[at] is None]
-    columns = with_bumps(sphere.columns, features, np.array(numbers), _BUMPED_FEATURES)
-    if len(columns.sources) == len(sphere.columns.sources):
-        return None
-    sizes = importances[columns.sources] ** (_POWER / 2)
-    return replace(fit.plan, sphere=_at_typical_norm(replace(sphere, columns=columns), sizes, features))
 
 
 def _at_typical_norm(sphere: SphereMap, directions: np.ndarray, features: np.ndarray) -> SphereMap:

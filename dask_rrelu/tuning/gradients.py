@@ -23,10 +23,14 @@ def column_gradients(sphere: Sphere, expansion: Expansion, features: np.ndarray)
 
 def feature_importances(sphere: Sphere, expansion: Expansion, features: np.ndarray) -> np.ndarray:
     """Each feature's share of the mean squared first-order effect of moving it away from its mean."""
-    columns, gradients = column_gradients(sphere, expansion, features)
+    return importances(sphere, *column_gradients(sphere, expansion, features))
+
+
+def importances(sphere: Sphere, columns: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+    """The same, for any function with these gradients at these columns."""
     effects = gradients * (columns - columns.mean(0))
     if isinstance(sphere, SphereMap):
-        by_feature = np.zeros((sphere.n_features, len(features)))
+        by_feature = np.zeros((sphere.n_features, len(columns)))
         np.add.at(by_feature, sphere.columns.sources, effects.T)
         effects = by_feature.T
     sizes = np.square(effects).mean(0)

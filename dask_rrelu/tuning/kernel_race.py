@@ -13,17 +13,19 @@ from dask_rrelu.tuning.plan import Plan
 USUAL_KERNEL = Network(1)
 _RIVALS = (Network(3), Polynomial.binomial(3), Polynomial.binomial(8))
 _RUNGS = ((10_000, 192), (40_000, 512))  # rows and landmarks
-_LEAD = 0.01  # small fits flatter smooth kernels, so a rival must lead the usual one by this much
+_SMALL_SAMPLE = 1500  # rows, on which a second rung would nearly repeat the first
+_LEAD = 0.01  # small fits flatter smooth kernels, so a rival must lead the usual one by this much, or by the noise
 
 
 def race_kernels(cluster: Rows[Any], sample: Sample, plan: Plan, tune_ridge: bool, trials: list[Trial]) -> Plan:
     plans = [replace(plan, kernel=kernel) for kernel in (USUAL_KERNEL, *_RIVALS)]
-    for n_rows, size in _RUNGS:
+    lead, is_small = max(_LEAD, sample.validation.noise), len(sample.batch.ids) < _SMALL_SAMPLE
+    for n_rows, size in _RUNGS[:1] if is_small else _RUNGS:
         shared = cluster.share(sample.head(n_rows)._replace(n_threads=1))
         with serial_blas():
             results = cluster.spread(_run, plans, shared, size, tune_ridge)
         trials += [trial for _, _, tried in results for trial in tried]
-        results.sort(key=lambda result: result[0] * (1 - _LEAD * (result[1].kernel == USUAL_KERNEL)))
+        results.sort(key=lambda result: result[0] * (1 - lead * (result[1].kernel == USUAL_KERNEL)))
         plans = [plan for _, plan, _ in results[: len(results) // 2]]
         if plans[0].kernel == USUAL_KERNEL:
             return plan

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_rrelu.cluster.memory import available_memory
+from dask_rrelu.core.hashing import Draw, uniform
 from dask_rrelu.core.holdout import left_in
 from dask_rrelu.core.link import Link
 from dask_rrelu.core.partitions import Batch, select
@@ -25,6 +26,7 @@ DUAL_ROWS = 20_000  # up to here, solver="auto" takes the exact kernel
 _FIRST_LANDMARKS, _MOST_LANDMARKS = 1024, 8192
 _DOUBLING_GAIN = 0.008 / 1024  # a landmark: the more there are, the more the next doubling costs
 _ROWS_A_CENTRE, _LINK_ROWS = 16, 50_000
+_TUNING_ROWS, _TUNING_LABELS = 1_000_000, 100_000  # thinning leaves this many rows, and labels other than 0
 
 
 class Training(NamedTuple):
@@ -41,13 +43,27 @@ class Training(NamedTuple):
         solver = self.objective.settings.solver
         return solver == "dual" or (solver is None and self.survey.n_rows <= DUAL_ROWS)
 
-    def pool(self, sphere: Sphere, *, less_validation: bool = False) -> Pool:
-        rows, n_rows, sample, split = self.rows, self.survey.n_rows, self.survey.sample, self.survey.split
-        if less_validation:
-            rows, n_rows, sample = rows.map(left_in, split), n_rows - self.survey.n_aside, left_in(sample, split)
-        points = rows.map(to_points, rows.share(sphere), self.objective, self.strata)
-        nbytes = n_rows * (4 * sphere.n_columns + 48)
-        return Pool(points.keep(nbytes), n_rows, to_points(sample, sphere, self.objective, self.strata))
+    def pool(self, sphere: Sphere) -> Pool:
+        survey = self.survey
+        points = self.rows.map(to_points, self.rows.share(sphere), self.objective, self.strata)
+        nbytes = survey.n_rows * (4 * sphere.n_columns + 48)
+        return Pool(points.keep(nbytes), survey.n_rows, to_points(survey.sample, sphere, self.objective, self.strata))
+
+    def for_tuning(self) -> "Training":
+        """Less the validation rows, and thinned so that tuning stops growing with the data."""
+        survey, strata = self.survey, self.strata
+        n_rows = survey.n_rows - survey.n_aside
+        informative = n_rows * strata.tally.others / (strata.tally.zeros + strata.tally.others)
+        share = min(1, max(_TUNING_ROWS / n_rows, _TUNING_LABELS / max(1, informative)))
+        rows = self.rows.map(left_in, survey.split)
+        if share < 1:
+            rows, strata = rows.map(_thinned, share, survey.split.seed), strata._replace(share=strata.share * share)
+        survey = survey._replace(n_rows=round(share * n_rows), sample=left_in(survey.sample, survey.split))
+        return Training(rows, survey, strata, self.objective)
+
+
+def _thinned(batch: Batch, share: float, seed: int) -> Batch:
+    return select(batch, uniform(batch.ids, seed, Draw.STAGE) < share)
 
 
 class Search:
@@ -67,26 +83,33 @@ class Search:
         self._validates = undecided and validation.is_enough(self._sample.batch)
 
     def run(self) -> tuple[Plan, Fit | None]:
-        """The plan and, if there was anything to choose and enough rows to choose by, the fit that won."""
+        """The plan and, if choosing it took fits to all rows, the fit that won."""
         if recalled := self._control.memory.recall("plan"):
             plan, self.trials = recalled[0], list(recalled[1])
         else:
             plan = self._choose_map_and_kernel()
             self._control.memory.remember("plan", (plan, tuple(self.trials)))
-        if not self._validates:
+        self._sphere = plan.sphere
+        if not (self._validates and self._needs_all_rows()):
             return plan, None
         fit = self._choose_ridge_and_landmarks(plan)
         return fit.plan, fit
 
     def link(self, tuned: Fit | None, final: Expansion) -> Link:
-        if tuned is None or not self._sample.validation.has_link:
+        if not (self._validates and self._sample.validation.has_link):
             return Link.identity()
-        if self._training.survey.n_rows < _ROWS_A_CENTRE * len(final.centres):
+        if tuned and self._training.survey.n_rows < _ROWS_A_CENTRE * len(final.centres):
             return self._sample.validation.link(tuned.outputs)
         # With many rows a centre, scores on training rows are honest, and they cover five times the groups.
         rows = select(self._weighted, np.flatnonzero(self._weighted.labels)[:_LINK_ROWS])
-        points, radius = tuned.plan.sphere(rows.features, rows.ids)
+        points, radius = self._sphere(rows.features, rows.ids)
         return Validation(rows, rows.weights, self._training.objective).link(radius * final(points))
+
+    def _needs_all_rows(self) -> bool:
+        """Whether a fit to all rows but the validation rows has anything to decide."""
+        n_rows, size = self._training.survey.n_rows, self._settings.n_landmarks
+        links_by_it = self._sample.validation.has_link and n_rows < _ROWS_A_CENTRE * (size or n_rows)
+        return self._settings.ridge is None or self._counts_landmarks or links_by_it
 
     def _choose_map_and_kernel(self) -> Plan:
         settings, survey, tally = self._settings, self._training.survey, self._training.strata.tally
@@ -104,7 +127,7 @@ class Search:
     def _choose_ridge_and_landmarks(self, plan: Plan) -> Fit:
         """Both shift with the number of rows, so a sample will not do."""
         self._control.observer.phase("Choosing ridge and landmarks")
-        pool, validation = self._training.pool(plan.sphere, less_validation=True), self._sample.validation
+        pool, validation = self._training.for_tuning().pool(plan.sphere), self._sample.validation
         bench = Bench(pool, plan.sphere, validation, self._control, self.trials, "all rows")
         size = self._settings.n_landmarks or _FIRST_LANDMARKS
         fit = bench.fit(plan, min(size, pool.n_rows))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_rrelu.core.link import Link, fit_link
-from dask_rrelu.core.partitions import Batch
+from dask_rrelu.core.partitions import Batch, select
+from dask_rrelu.core.terms import Terms
 from dask_rrelu.losses import Squared
 from dask_rrelu.tuning.plan import Objective
 
@@ -52,10 +53,15 @@ class Validation(NamedTuple):
         if not self.objective.settings.reliable:
             return terms.loss(predictions) / zero_loss
         zero = self.batch.labels == 0
-        cuts = self._thresholds(outputs[zero], self.counts[zero])
+        cuts = np.sort(self._thresholds(outputs[zero], self.counts[zero]))
+        passed, terms = np.searchsorted(cuts, outputs[~zero]) / len(cuts), select(terms, ~zero)
+        # A loss is linear in its row's weight, so one sum gives the mean over all cuts.
         return (
-            float(np.mean([terms.loss(np.where(zero | (outputs <= cut), 0, predictions)) for cut in cuts])) / zero_loss
-        )
+            _weighted_loss(terms, passed, predictions[~zero]) + _weighted_loss(terms, 1 - passed, 0 * passed)
+        ) / zero_loss
+
+    def head(self, n_rows: int) -> "Validation":
+        return Validation(select(self.batch, slice(n_rows)), self.counts[:n_rows], self.objective)
 
     def _thresholds(self, zero_outputs: np.ndarray, counts: np.ndarray) -> np.ndarray:
         if not len(counts):
@@ -64,3 +70,8 @@ class Validation(NamedTuple):
         # The fewer zero rows set the threshold, the more it is luck. Averaging over its likely range removes most.
         rates = (rate * np.exp(_SPREAD / np.sqrt(rate * len(counts)))).clip(max=1)
         return np.quantile(zero_outputs, 1 - rates, weights=counts, method="inverted_cdf").clip(min=0)
+
+
+def _weighted_loss(terms: Terms, weights: np.ndarray, scores: np.ndarray) -> float:
+    used = weights > 0
+    return select(terms, used).weighted(weights[used]).loss(scores[used])

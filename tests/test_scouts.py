@@ -1,0 +1,95 @@
+import dask
+import numpy as np
+import pytest
+from scipy.special import ndtri
+
+from dask_rrelu import KernelRegressor, ReliableRegressor
+from dask_rrelu.data.synthetic import planted
+from dask_rrelu.kernels import Network
+from dask_rrelu.losses import Quantile, Squared
+from dask_rrelu.tuning import directions
+from dask_rrelu.tuning.scout import Scout
+from tests.helpers import relative_loss
+from tests.test_tuning import X_NEW, Y_NEW, held_out, table
+
+X, Y = table(14_000, 0)
+QUICK = {"kernel": Network(1), "n_landmarks": 200, "random_state": 0}
+
+
+def fit(X, y):
+    return ReliableRegressor(**QUICK).fit(X, y)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    model = fit(X, Y)
+    assert [trial.stage for trial in model.tuning_.trials].count("encodings") == 0  # scouts, not rounds
+    return model
+
+
+def test_gradients_match_finite_differences():
+    rng = np.random.default_rng(0)
+    scout, columns = Scout(np.array([0, 0, 1, 2]), 2.0, rng), rng.standard_normal((300, 4), np.float32)
+    scout.weights[:] = rng.standard_normal(len(scout.weights))
+    terms = Squared().terms(rng.standard_normal(300).clip(min=0), rng.uniform(1, 2, 300), zero_weight=1)
+    parts = scout.parts(np.zeros_like(scout.weights))
+    scout.gradient(columns, terms, parts)
+
+    def slopes(array, function):
+        for at in range(min(array.size, 12)):
+            before, ends = array.flat[at], []
+            for array.flat[at] in (before + 0.002, before - 0.002):
+                ends.append(function(columns.astype(float)))
+            array.flat[at] = before
+            yield ends[0] - ends[1]
+
+    pairs = [
+        (part.ravel()[:12], list(slopes(weights, lambda rows: terms.loss(scout(rows)))))
+        for part, weights in zip(parts, scout.parts(scout.weights), strict=True)
+    ]
+    pairs.append((scout.slopes(columns)[:3].ravel(), list(slopes(columns, lambda rows: scout(rows).sum()))))
+    for ours, numeric in pairs:  # each is right up to a positive factor
+        assert ours @ numeric > 0.995 * np.linalg.norm(ours) * np.linalg.norm(numeric)
+
+
+def test_scouts_find_the_planted_directions():
+    (x, y), new = planted(16_000), planted(10_000, seed=1)
+    model = fit(x, y)
+    columns, *_ = model.tuning_.trials
+    assert model.tuning_.n_columns < columns.n_columns / 2
+    assert relative_loss(model, *new) < 0.5 * columns.loss
+
+
+def test_scouts_do_as_well_as_rounds(plain, monkeypatch):
+    monkeypatch.setattr(directions, "_SCOUT_ROWS", np.inf)
+    assert relative_loss(plain, X_NEW, Y_NEW) < 1.02 * relative_loss(fit(X, Y), X_NEW, Y_NEW)
+
+
+def test_units_threads_and_held_out_rows_change_nothing(plain):
+    scale, offset = np.array([1e-6, 1e9, 3, 86_400, 0.1, 7]), np.array([0, 0, -273.15, 1.7e9, 5, -2])
+    changed = np.where(held_out(X, Y)[:, None], 3 * X[::-1], X)
+    with dask.config.set(num_workers=1):
+        other = fit(changed * scale + offset, 25.4 * Y)
+    np.testing.assert_allclose(other.predict_raw(X_NEW * scale + offset) / 25.4, plain.predict_raw(X_NEW), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("widen", "allowed"),
+    [
+        (lambda x: np.c_[x, np.full(len(x), 7)], 1.0),
+        (lambda x: np.c_[x, x[:, 0]], 1.02),
+        (lambda x: np.c_[x, np.random.default_rng(len(x)).standard_normal((len(x), 20))], 1.1),
+    ],
+    ids=["constant", "duplicate", "noise"],
+)
+def test_useless_columns_cost_little(plain, widen, allowed):
+    assert relative_loss(fit(widen(X), Y), widen(X_NEW), Y_NEW) <= allowed * relative_loss(plain, X_NEW, Y_NEW)
+
+
+def test_a_loss_with_corners_comes_close_to_the_best_possible():
+    def pinball(predictions):
+        return np.maximum(0.8 * (Y_NEW - predictions), 0.2 * (predictions - Y_NEW)).mean()
+
+    mean = X_NEW[:, 0] + 0.7 * np.log(X_NEW[:, 1]) * X_NEW[:, 2] + np.sin(2 * X_NEW[:, 3]) - 0.8
+    model = KernelRegressor(loss=Quantile(0.8), ridge=1, **QUICK).fit(X, Y)
+    assert pinball(model.predict(X_NEW)) < 1.15 * pinball((mean + 0.8 * ndtri(0.8)).clip(min=0))
