@@ -16,6 +16,7 @@ from dask_rrelu import evaluate, load
 from dask_rrelu.cli import main
 from dask_rrelu.cluster import launch
 from dask_rrelu.data.synthetic import planted
+from dask_rrelu.estimators.loading import ESTIMATORS
 from dask_rrelu.kernels import Multinomial
 from dask_rrelu.losses import Huber
 from tests.helpers import as_dataset, eventually, grid, write_store
@@ -94,6 +95,7 @@ def test_a_grid_with_chosen_features_and_a_checkpoint(run, tmp_path):
     assert (list(model.feature_names_in_), model.certificate_.n_groups) == (["b", "lat", "a"], 72)
     xr.testing.assert_identical(written, model.predict(data))
     data.to_netcdf("grid.nc")
+    assert json.loads(run("evaluate m.zarr grid.nc --json").stdout)["n_unlabelled"] == 240  # of the fit's label
     run("predict m.zarr grid.nc cells.parquet")
     xr.testing.assert_equal(
         pd.read_parquet("cells.parquet").set_index(["time", "lat", "lon"]).to_xarray().prediction, written
@@ -272,6 +274,11 @@ def test_ctrl_c_leaves_no_process_and_no_output(tmp_path, model, moment):
     )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data.zarr", "log", "model.zarr"]
     assert "Traceback" not in log.read_text()
+
+
+def test_help_names_every_estimator():
+    text = CliRunner().invoke(main, ["fit", "--help"]).stdout
+    assert [name for name in ESTIMATORS if name not in text] == []
 
 
 def test_help_imports_nothing_heavy():

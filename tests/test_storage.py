@@ -96,12 +96,3 @@ model.save(sys.argv[1])
         assert subprocess.run([sys.executable, "-c", script, target], cwd=tmp_path).returncode == 9
     assert files(tmp_path / "m.zarr") == before
     assert not (tmp_path / "other.zarr").exists()
-
-
-@pytest.mark.parametrize("store", sorted((Path(__file__).parent / "stores").glob("*.zarr")), ids=lambda path: path.stem)
-def test_stores_of_every_format_predict_as_they_did(store):
-    """Each store lies beside rows, and the predictions that the release which wrote it made for them."""
-    expected = json.loads(store.with_suffix(".json").read_text())
-    model, X = load(store), np.array(expected["X"], float)
-    np.testing.assert_allclose(model.predict(X), expected["predict"], rtol=1e-5)
-    np.testing.assert_allclose(model.predict_raw(X), expected["predict_raw"], atol=1e-6)

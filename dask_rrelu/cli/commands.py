@@ -46,7 +46,7 @@ _columns = _options(
     click.option("--categories", metavar="A,B", help="Features whose values are names, though they look like numbers."),
 )
 _labels = _options(
-    click.option("--target", default="y", show_default=True, metavar="NAME", help="The label's column or variable."),
+    click.option("--target", metavar="NAME", help="The label's column or variable.  [default: the fit's, or y]"),
     click.option(
         "--group",
         metavar="NAME",
@@ -96,7 +96,8 @@ def demo(**arguments: Any) -> None:
     default="ReliableRegressor",
     show_default=True,
     metavar="NAME",
-    help="Or KernelRegressor, ReliableReLU, MaxAffineRegressor or ParametricReLU.",
+    help="Or KernelRegressor, ReliableReLU, MaxAffineRegressor, ParametricReLU, PiecewiseLinearTransfer or "
+    "ReLUCorrelation.",
 )
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter, such as 'loss=Huber(2)'.")
 @click.option("--features", metavar="A,B", help="The features to use.  [default: X, else all others]")

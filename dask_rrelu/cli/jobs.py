@@ -65,7 +65,7 @@ def fit(
     weight: str | None,
     seed: int | None,
     checkpoint: str | None,
-    target: str,
+    target: str | None,
     group: str | None,
     **options: Any,
 ) -> None:
@@ -74,14 +74,14 @@ def fit(
     check_target(Location(model), models.KIND)
     dataset = _open(data, options)
     names = _directory(dataset)
-    names.find(target, "y")
+    target = names.find(target or "y", "y")
     X = choose_features(dataset, _several(features, names) or None, _several(drop, names), _several(categories, names))
     with connect(**options):
         _fit(estimator, model, X, target, sample_weight=weight, groups=_groups(group))
 
 
 def calibrate(
-    model: str, data: str, new_model: str, fpr: float | None, target: str, group: str | None, **options: Any
+    model: str, data: str, new_model: str, fpr: float | None, target: str | None, group: str | None, **options: Any
 ) -> None:
     estimator: Any = load(model)
     if not hasattr(estimator, "calibrate"):
@@ -90,7 +90,7 @@ def calibrate(
         )
     check_target(Location(new_model), models.KIND)
     dataset = _open(data, options)
-    groups = _groups_for(estimator, dataset, target, group)
+    target, groups = _as_fitted(estimator, dataset, target, group)
     with connect(**options):
         estimator.calibrate(dataset, target, fpr=fpr, groups=groups)
     estimator.save(new_model)
@@ -123,14 +123,14 @@ def evaluate(
     by: str | None,
     as_json: bool,
     report: str | None,
-    target: str,
+    target: str | None,
     group: str | None,
     **options: Any,
 ) -> None:
     if report is not None:
         files.check_report_path(report)
     estimator, dataset = load(model), _open(data, options)
-    groups = _groups_for(estimator, dataset, target, group)
+    target, groups = _as_fitted(estimator, dataset, target, group)
     with connect(**options):
         page = None if report is None else make_report(estimator, dataset, target, groups=groups, by=by)
         result = (page and page.evaluation) or evaluation.evaluate(estimator, dataset, target, groups=groups, by=by)
@@ -177,11 +177,13 @@ def _groups(group: str | None) -> str | bool | None:
     return False if group and group.lower() == "none" else group
 
 
-def _groups_for(estimator: KernelMachine, data: Any, target: str, group: str | None) -> str | bool | None:
-    """By default the groups of the fit, if the data has them."""
-    names, fitted = _directory(data), estimator.fitted_.group_name
-    names.find(target, "y")
-    return names.get(fitted) if group is None and fitted else _groups(group)
+def _as_fitted(estimator: KernelMachine, data: Any, target: str | None, group: str | None) -> tuple[str, Any]:
+    """The label and the groups: by default those of the fit, if the data has them."""
+    names, fitted = _directory(data), estimator.fitted_
+    label = names.find(
+        target or (fitted.label_name if names.get(fitted.label_name) or not names.get("y") else "y"), "y"
+    )
+    return label, names.get(fitted.group_name) if group is None and fitted.group_name else _groups(group)
 
 
 def _fit(estimator: KernelMachine, path: str, *data: Any, **extra: Any) -> None:
