@@ -82,10 +82,11 @@ class _Path(Observer):
     def __init__(self, problem: Problem, bound: float, solver: Solver, control: Control) -> None:
         self.problem, self.bound, self.solver, self.control = problem, bound, solver, control
         self.zero_loss = problem.rows.sum(_zero_loss)
-        # The multiplier is at most 2 * zero_loss / bound, and larger ridges are the easier problems.
         size = self.zero_loss or 1.0
-        steepness = 10 * size / (problem.n_rows * (problem.label_size or 1) ** 2)
-        fresh = PathState(0.03 * size / bound, steepness, tol=0.03, upper=self.zero_loss)
+        row_curvature = size / (problem.n_rows * (problem.label_size or 1) ** 2)
+        # The multiplier is at most 2 * zero_loss / bound. A tiny ridge is best reached through warm starts.
+        ridge = max(0.03 * size / bound, 1e-3 * row_curvature)
+        fresh = PathState(ridge, 10 * row_curvature, tol=0.03, upper=self.zero_loss)
         self.state: PathState = control.memory.recall(control.name) or fresh
         self.log = Log("", control, self.state.steps)
         self._entries = 0.0
