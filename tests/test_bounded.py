@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from dask_rrelu import KernelRegressor, ReliableReLU, evaluate, load
 from dask_rrelu.kernels import Multinomial, Network, Polynomial
 from dask_rrelu.solvers import bounded
+from dask_rrelu.tuning import learning
 from tests.helpers import LOSSES, reference_kernel, row_losses
 from tests.oracles import bounded_problem, explicit_features
 
@@ -103,7 +104,8 @@ def test_any_rows_and_labels_go_through_the_map():
 
 
 @pytest.mark.parametrize("solver", ["dual", "landmark"])
-def test_a_cluster_solves_the_same_problem(solver, request):
+def test_a_cluster_solves_the_same_problem(solver, request, monkeypatch):
+    monkeypatch.setattr(learning, "_ROUND_VALUES", 0)  # or these few rows would be solved in this process
     X, y = noisy_relu(2100, 12)
     settings = {"solver": solver, "n_landmarks": 50 if solver == "landmark" else None, "random_state": 0}
     local = ReliableReLU(0.1, 4, 0.3, **settings).fit(X, y)

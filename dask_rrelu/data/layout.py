@@ -88,7 +88,11 @@ class Layout:
             return np.broadcast_to(np.asarray(data), tuple(sizes.values())).reshape(shape)
         chunks = (*self._chunks, *((size,) for size in columns.values()))
         narrow = tuple(wanted if size > 1 else -1 for size, wanted in zip(data.shape, chunks, strict=True))
-        data = data.rechunk(narrow, method="tasks") if values.chunks else da.from_array(data, narrow, name=False)
+        data = (
+            data.rechunk(narrow, method="tasks")
+            if isinstance(data, da.Array)
+            else da.from_array(data, narrow, name=False)
+        )
         data = da.broadcast_to(data, tuple(sizes.values()), chunks)
         lengths = tuple(map(math.prod, product(*self._chunks)))
         return data if len(self.sizes) == 1 else _reshaped(data, (lengths, *chunks[len(self.sizes) :]))

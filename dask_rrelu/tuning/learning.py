@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_rrelu.cluster.memory import check_client_memory
+from dask_rrelu.cluster.rows import in_memory
 from dask_rrelu.core.link import Link
 from dask_rrelu.core.records import Convergence, Tuning
 from dask_rrelu.kernels.expansion import Expansion
@@ -28,6 +29,7 @@ from dask_rrelu.tuning.settings import Settings
 
 _USUAL_LANDMARKS = 2048  # where validation cannot say
 _LOW_RANK = 512
+_ROUND_VALUES = 1e7  # a path has hundreds of passes, and one this small costs less than a round on a cluster
 _IMPORTANCE_ROWS = 1000
 
 
@@ -104,6 +106,9 @@ def _solve_bounded(soft: Training, training: Training, plan: Plan, tuned: Fit | 
     )
     problem = training.pool(plan.sphere).problem(plan.kernel, 1)
     bound = (training.objective.settings.norm_bound or 0) * plan.kernel.scale
+    n_centres = problem.n_rows if span is None else len(span[0].landmarks)
+    if len(problem.sample.ids) == problem.n_rows and problem.n_rows * n_centres <= _ROUND_VALUES:
+        problem = problem._replace(rows=in_memory(problem.sample, problem.n_rows))
     if span is None:
         return solve_bounded(problem, bound, run_dual, replace(control, name="path"))
     # A checkpoint's coefficients are of no use if another machine's rounding chose other landmarks.
