@@ -174,14 +174,14 @@ def test_a_period_holds_whole_days(rain, calendar):
     assert periods[0].false_positive_rate == evaluate(model, data.isel(time=slice(24)), "rain").false_positive_rate
 
 
-@pytest.mark.parametrize("first", [np.datetime64("1969-12-25"), -7])
-def test_a_period_that_breaks_the_rate_is_marked(model, fresh, first):
+@pytest.mark.parametrize("kind", ["datetime64[D]", int])
+def test_a_period_that_breaks_the_rate_is_marked(model, fresh, kind):
     X, y = fresh
-    days = first + np.arange(len(y)) // 50
-    report = make_report(model, X, np.where(days >= first + 115, 0, y), groups=days)
+    days = (np.arange(len(y)) // 50 - 7).astype(kind)  # some before 1970, or negative
+    report = make_report(model, X, np.where(days >= days[115 * 50], 0, y), groups=days)
     figure = report.plot("time")
     assert lines(figure)["Wholly above the rate"][:, 0].tolist() == [23]
-    assert figure.axes[0].get_xticklabels()[1].get_text() == str(first + 20)
+    assert figure.axes[0].get_xticklabels()[1].get_text() == str(days[20 * 50])
     assert "time" not in make_report(model, X, y, groups=np.char.add("author ", days.astype(str))).plots
 
 
