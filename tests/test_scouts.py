@@ -60,9 +60,14 @@ def test_scouts_find_the_planted_directions():
     assert relative_loss(model, *new) < 0.5 * columns.loss
 
 
-def test_scouts_do_as_well_as_rounds(plain, monkeypatch):
+def test_scouts_are_within_two_percent_of_rounds(monkeypatch):
+    def mean_loss():  # one seed's loss varies by about 1%
+        models = [ReliableRegressor(**QUICK | {"random_state": seed}).fit(X, Y) for seed in range(4)]
+        return np.mean([relative_loss(model, X_NEW, Y_NEW) for model in models])
+
+    with_scouts = mean_loss()
     monkeypatch.setattr(directions, "_SCOUT_ROWS", np.inf)
-    assert relative_loss(plain, X_NEW, Y_NEW) < 1.02 * relative_loss(fit(X, Y), X_NEW, Y_NEW)
+    assert with_scouts < 1.02 * mean_loss()
 
 
 def test_units_threads_and_held_out_rows_change_nothing(plain):
