@@ -4,7 +4,9 @@ import signal
 import socket
 import subprocess
 import sys
+from uuid import uuid4
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import psutil
@@ -13,12 +15,13 @@ import xarray as xr
 from click.testing import CliRunner
 
 from dask_rrelu import evaluate, load
-from dask_rrelu.cli import main
+from dask_rrelu.cli import jobs, main
 from dask_rrelu.cluster import launch
 from dask_rrelu.data.synthetic import planted
 from dask_rrelu.estimators.loading import ESTIMATORS
 from dask_rrelu.kernels import Multinomial
 from dask_rrelu.losses import Huber
+from dask_rrelu.storage.locations import Location
 from tests.helpers import as_dataset, eventually, grid, write_store
 from tests.test_tables import claims
 
@@ -63,6 +66,17 @@ def test_fit_calibrate_predict_evaluate(run, fresh):
     assert printed["positive_loss"]["value"] < 0.1 * printed["zero_predictor_loss"]
     assert list(printed["segments"]) == ["False", "True"]
     assert "False positives:" in run("evaluate m.zarr test.zarr").stdout
+
+
+def test_predict_scores_each_chunk_once_and_counts_what_it_wrote(client, tmp_path, capsys):
+    def scored(values):
+        (tmp_path / f"call-{uuid4()}").touch()
+        return values
+
+    values = da.from_array(np.array([0, 2, np.nan, 1, 0, 3]), 2).map_blocks(scored, meta=np.empty(0))
+    jobs._predict(xr.DataArray(values, dims="sample", name="prediction"), Location(tmp_path / "out.zarr"), client)
+    assert len(list(tmp_path.glob("call-*"))) == 3
+    assert "3 are positive. 1 are NaN" in capsys.readouterr().out
 
 
 def test_settings_features_and_weights(run, train):

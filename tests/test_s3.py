@@ -3,6 +3,7 @@
 import logging
 import pickle
 
+import dask
 import fsspec
 import numpy as np
 import pytest
@@ -45,9 +46,7 @@ def crash(*args, **kwargs):
 
 
 def predictions_to(url, values):
-    write_predictions(
-        Location(url), xr.DataArray(values, dims="sample", name="prediction").chunk(2), lambda w: w.compute()
-    )
+    write_predictions(Location(url), xr.DataArray(values, dims="sample", name="prediction").chunk(2), dask.compute)
 
 
 def test_fit_from_s3_and_keep_no_credential(s3, train, model):

@@ -193,10 +193,7 @@ def _fit(estimator: KernelMachine, path: str, *data: Any, **extra: Any) -> None:
 
 
 def _predict(lazy: xr.DataArray, out: Location, client: Any) -> None:
-    executor = ClientExecutor(client)
-    counts = (lazy > 0).sum().data, lazy.isnull().sum().data
-    found = predictions.write_predictions(out, lazy, lambda write: executor.finish(write, *counts)[1:])
-    _say_written(out, lazy.size, *found)
+    _say_written(out, lazy.size, *predictions.write_predictions(out, lazy, ClientExecutor(client).finish))
 
 
 def _say_written(out: Location, n_rows: int, n_positive: int, n_missing: int) -> None:
