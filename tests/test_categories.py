@@ -45,3 +45,9 @@ def test_only_a_category_never_seen_predicts_nan():
 def test_ids_are_refused(n_rows, n_shops):
     with pytest.raises(InputError, match=r"'shop' has [\d,]+ categories.*an id"):
         fit(*shops(n_rows, n_shops, 0))
+
+
+def test_a_given_sphere_refuses_categories():
+    table = pd.DataFrame({"size": np.linspace(0, 1, 40), "kind": ["a", "b"] * 20})
+    with pytest.raises(ValueError, match="'kind' holds categories"):
+        KernelRegressor(sphere="given").fit(table, table["size"].to_numpy() ** 2)

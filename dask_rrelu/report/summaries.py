@@ -39,7 +39,7 @@ def describe_convergence(convergence: Convergence) -> str:
     work = f"{steps} {'epoch' if convergence.solver == 'dual' else 'step'}{'s' * (steps != 1)}"
     if convergence.converged:
         return f"{solver} reached a gap of {convergence.gap:.2g} in {work}."
-    mend = "Raise max_iter or " + ("tol" if convergence.solver == "Gauss-Newton" else "ridge")
+    mend = "Raise max_iter or tol" + ", or raise ridge or lower norm_bound" * (convergence.solver != "Gauss-Newton")
     return f"{solver} STOPPED SHORT of tol, at a gap of {convergence.gap:.2g} after {work}. {mend}."
 
 
