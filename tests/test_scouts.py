@@ -10,7 +10,7 @@ from dask_rrelu.losses import Quantile, Squared
 from dask_rrelu.tuning import directions
 from dask_rrelu.tuning.scout import Scout
 from tests.helpers import relative_loss
-from tests.test_tuning import X_NEW, Y_NEW, held_out, table
+from tests.test_tuning import X_NEW, Y_NEW, held_out, table, with_useless_columns
 
 X, Y = table(14_000, 0)
 QUICK = {"kernel": Network(1), "n_landmarks": 200, "random_state": 0}
@@ -78,15 +78,7 @@ def test_units_threads_and_held_out_rows_change_nothing(plain):
     np.testing.assert_allclose(other.predict_raw(X_NEW * scale + offset) / 25.4, plain.predict_raw(X_NEW), atol=2e-3)
 
 
-@pytest.mark.parametrize(
-    ("widen", "allowed"),
-    [
-        (lambda x: np.c_[x, np.full(len(x), 7)], 1.0),
-        (lambda x: np.c_[x, x[:, 0]], 1.02),
-        (lambda x: np.c_[x, np.random.default_rng(len(x)).standard_normal((len(x), 20))], 1.1),
-    ],
-    ids=["constant", "duplicate", "noise"],
-)
+@with_useless_columns
 def test_useless_columns_cost_little(plain, widen, allowed):
     assert relative_loss(fit(widen(X), Y), widen(X_NEW), Y_NEW) <= allowed * relative_loss(plain, X_NEW, Y_NEW)
 

@@ -52,7 +52,7 @@ def test_units_and_offsets_change_nothing(plain):
     np.testing.assert_allclose(other.predict_raw(X_NEW * scale + offset) / 25.4, plain.predict_raw(X_NEW), atol=2e-3)
 
 
-@pytest.mark.parametrize(
+with_useless_columns = pytest.mark.parametrize(
     ("widen", "allowed"),
     [
         (lambda x: np.c_[x, np.full(len(x), 7)], 1.0),
@@ -61,6 +61,9 @@ def test_units_and_offsets_change_nothing(plain):
     ],
     ids=["constant", "duplicate", "noise"],
 )
+
+
+@with_useless_columns
 def test_useless_columns_cost_little(plain, widen, allowed):
     assert relative_loss(fit(widen(X), Y), widen(X_NEW), Y_NEW) <= allowed * relative_loss(plain, X_NEW, Y_NEW)
 

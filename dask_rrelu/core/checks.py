@@ -16,6 +16,11 @@ class Names(NamedTuple):
     dimension: str | None = None  # along which an xarray object holds the features
     kinds: tuple[str, ...] | None = None  # "number", "date" or "category" for each feature; None if all are numbers
 
+    @property
+    def first_category(self) -> str | None:
+        """What a message calls the first feature that holds categories, if any does."""
+        return self.feature(self.kinds.index("category")) if self.kinds and "category" in self.kinds else None
+
     def feature(self, column: int) -> str:
         return f"Feature {self.features[column]!r}" if self.features else f"Column {column} of X"
 

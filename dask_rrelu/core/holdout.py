@@ -30,6 +30,10 @@ class Tally(NamedTuple):
     weightless: int
     weight: float
 
+    @property
+    def mean_weight(self) -> float:
+        return self.weight / (self.zeros + self.others)
+
 
 class Census(NamedTuple):
     """The row counts, and the units (groups, or else rows) with zero rows whose draws are lowest."""

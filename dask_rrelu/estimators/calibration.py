@@ -9,9 +9,9 @@ from dask_rrelu.core.protocol import Rows
 from dask_rrelu.core.records import Certificate, Curve
 from dask_rrelu.data.table import Table
 from dask_rrelu.kernels.predictor import Predictor
+from dask_rrelu.tuning.validation import USUAL_RATE
 
 _SCORED_BYTES = 40
-_USUAL_RATE = 0.05
 
 
 def calibrate_on(
@@ -34,7 +34,7 @@ def explained_share(rows: Rows[Batch], n_rows: int, predictor: Predictor, certif
     assert predictor.clip is not None and predictor.threshold is not None
     threshold = predictor.threshold
     if not certified and (zeros := take_census(scored, None, 0).tally.zeros):
-        promise, grouping = Promise(max(_USUAL_RATE, 1 / (zeros + 0.5)), None), Grouping(False, False, zeros)
+        promise, grouping = Promise(max(USUAL_RATE, 1 / (zeros + 0.5)), None), Grouping(False, False, zeros)
         estimate, _ = certify(scored.map(_as_scored), promise, grouping, predictor.clip[1], seed=0)
         threshold = max(threshold, estimate.threshold)
     loss, zero_loss = scored.sum(_positive_losses, threshold, predictor.clip)

@@ -18,12 +18,10 @@ from dask_rrelu.solvers.correlation import maximise_correlation
 from dask_rrelu.solvers.problem import DOUBLE, Control, Log, Problem
 from dask_rrelu.tuning.directions import first_sphere
 from dask_rrelu.tuning.gradients import feature_importances
-from dask_rrelu.tuning.learning import Learned
+from dask_rrelu.tuning.learning import IMPORTANCE_ROWS, USUAL_LANDMARKS, Learned
 from dask_rrelu.tuning.plan import Objective
 from dask_rrelu.tuning.search import Training
 from dask_rrelu.tuning.settings import Settings
-
-_USUAL_LANDMARKS, _IMPORTANCE_ROWS = 2048, 1000
 
 
 class ReLUCorrelation(KernelMachine):
@@ -94,7 +92,7 @@ class ReLUCorrelation(KernelMachine):
         expansion, total = maximise_correlation(problem, settings.norm_bound * settings.kernel.scale, basis)
         log.record(0, total / training.strata.tally.weight)
         tuning = Tuning(settings.kernel, 0, len(basis.landmarks) if basis else None, sphere.n_columns, ())
-        importances = feature_importances(sphere, expansion, features[:_IMPORTANCE_ROWS])
+        importances = feature_importances(sphere, expansion, features[:IMPORTANCE_ROWS])
         return Learned(Predictor(sphere, expansion, Link.identity()), log.convergence(), tuning, importances)
 
 
@@ -102,5 +100,5 @@ def _choose_basis(training: Training, problem: Problem, seed: int) -> Basis | No
     """None for the exact kernel."""
     if training.exact:
         return None
-    size = min(training.objective.settings.n_landmarks or _USUAL_LANDMARKS, problem.n_rows)
+    size = min(training.objective.settings.n_landmarks or USUAL_LANDMARKS, problem.n_rows)
     return build_basis(problem, problem.sample.points[:size], size, DOUBLE, seed)

@@ -55,9 +55,9 @@ class PiecewiseMachine(KernelMachine, ABC):
         """The fitted function, in sentences."""
 
     def _check_table(self, table: Table) -> None:
-        if "category" in (kinds := table.names.kinds or ()):
+        if feature := table.names.first_category:
             raise InputError(
-                f"{table.names.feature(kinds.index('category'))} holds categories, but {type(self).__name__} gives "
+                f"{feature} holds categories, but {type(self).__name__} gives "
                 "a feature one coefficient. Make 0/1 columns of it (pandas.get_dummies), or leave it out (--features)."
             )
         n_planes = (shape := self._shape()).n_terms * shape.n_pieces

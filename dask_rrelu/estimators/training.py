@@ -60,9 +60,9 @@ Learn = Callable[[Training, Control], Learned]
 
 def train(table: Table, settings: Settings, learn: Learn, seed: int, observer: Observer, memory: Memory) -> Fitted:
     promise = None if settings.fpr is None else Promise(settings.fpr, settings.confidence)
-    if settings.given_sphere and "category" in (kinds := table.names.kinds or ()):
+    if settings.given_sphere and (feature := table.names.first_category):
         raise InputError(
-            f"{table.names.feature(kinds.index('category'))} holds categories, but sphere='given' takes rows as they "
+            f"{feature} holds categories, but sphere='given' takes rows as they "
             "are. Encode it as numbers, or use sphere='auto'."
         )
     check_memory(settings, table.n_rows, table.n_features)

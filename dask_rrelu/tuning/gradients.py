@@ -14,11 +14,16 @@ def column_gradients(sphere: Sphere, expansion: Expansion, features: np.ndarray)
         return features, _point_gradients(expansion, features)
     columns = sphere.columns(features)
     points = lift(columns, sphere.directions).points
-    gradients = _point_gradients(expansion, points)
-    # Along the ray only the radius changes; across it only f does.
-    gradients += points * (expansion(points) - np.sum(gradients * points, axis=1))[:, None]
+    gradients = ray_gradients(expansion, points)
     directions = sphere.directions
     return columns, gradients[:, :-1] * directions if directions.ndim == 1 else gradients[:, :-1] @ directions
+
+
+def ray_gradients(expansion: Expansion, points: np.ndarray) -> np.ndarray:
+    """The gradient of |u| f(u / |u|), which is the same all along the ray through each point."""
+    gradients = _point_gradients(expansion, points)
+    # Along the ray only the radius changes; across it only f does.
+    return gradients + points * (expansion(points) - np.sum(gradients * points, axis=1))[:, None]
 
 
 def feature_importances(sphere: Sphere, expansion: Expansion, features: np.ndarray) -> np.ndarray:

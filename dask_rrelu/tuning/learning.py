@@ -27,10 +27,10 @@ from dask_rrelu.tuning.plan import Plan
 from dask_rrelu.tuning.search import Search, Training
 from dask_rrelu.tuning.settings import Settings
 
-_USUAL_LANDMARKS = 2048  # where validation cannot say
+USUAL_LANDMARKS = 2048  # where validation cannot say
 _LOW_RANK = 512
 _ROUND_VALUES = 1e7  # a path has hundreds of passes, and one this small costs less than a round on a cluster
-_IMPORTANCE_ROWS = 1000
+IMPORTANCE_ROWS = 1000
 
 
 class Learned(NamedTuple):
@@ -68,7 +68,7 @@ def learn(training: Training, control: Control) -> Learned:
     n_landmarks = len(expansion.centres) if convergence.solver == "landmark" else None
     ridge = feasibility.ridge if feasibility else plan.ridge
     tuning = Tuning(plan.kernel, ridge, n_landmarks, plan.sphere.n_columns, tuple(search.trials))
-    importances = feature_importances(plan.sphere, expansion, survey.sample.features[:_IMPORTANCE_ROWS])
+    importances = feature_importances(plan.sphere, expansion, survey.sample.features[:IMPORTANCE_ROWS])
     return Learned(predictor, convergence, tuning, importances, feasibility)
 
 
@@ -85,8 +85,8 @@ def _as_ridge_problem(training: Training) -> Training:
     settings, tally = training.objective.settings, training.strata.tally
     settings = replace(settings, norm_bound=None, epsilon=None, kernel=settings.kernel or USUAL_KERNEL)
     if settings.given_sphere:
-        n_landmarks = None if training.exact else settings.n_landmarks or _USUAL_LANDMARKS
-        settings = replace(settings, ridge=tally.weight / (tally.zeros + tally.others), n_landmarks=n_landmarks)
+        n_landmarks = None if training.exact else settings.n_landmarks or USUAL_LANDMARKS
+        settings = replace(settings, ridge=tally.mean_weight, n_landmarks=n_landmarks)
     return training._replace(objective=training.objective._replace(settings=settings))
 
 
@@ -123,7 +123,7 @@ def _choose_span(
     settings = training.objective.settings
     if training.exact and (settings.solver == "dual" or not _has_low_rank(problem, control)):
         return None
-    size = min(settings.n_landmarks or _USUAL_LANDMARKS, problem.n_rows)
+    size = min(settings.n_landmarks or USUAL_LANDMARKS, problem.n_rows)
     start = tuned.expansion if tuned else pilot(problem, size, control.seed)
     # Landmarks that spanned the other rows need not span the validation rows.
     if tuned is None or training.exact or tuned.basis.spans:

@@ -13,14 +13,13 @@ from dask_rrelu.core.protocol import Rows
 from dask_rrelu.core.records import Convergence, Step, Tuning
 from dask_rrelu.kernels import Kernel, Network
 from dask_rrelu.kernels.piecewise import PiecewiseLinear, with_indicators
-from dask_rrelu.kernels.sphere import GivenSphere
 from dask_rrelu.losses import Loss
 from dask_rrelu.solvers.gauss_newton import Design, State, descend, measure, reweighted
 from dask_rrelu.solvers.landmark import solve_landmark
 from dask_rrelu.solvers.problem import Control, Log, Problem
 from dask_rrelu.solvers.sampling import choose_basis, pilot
 from dask_rrelu.solvers.shapes import Shape, Tangents
-from dask_rrelu.tuning.gradients import column_gradients
+from dask_rrelu.tuning.gradients import ray_gradients
 from dask_rrelu.tuning.learning import Learned
 from dask_rrelu.tuning.plan import Objective
 from dask_rrelu.tuning.search import Training
@@ -71,8 +70,8 @@ def _scaling(training: Training) -> Scaling:
     objective, tally = training.objective, training.strata.tally
     distances = np.abs(training.survey.sample.labels - objective.offset) / objective.scale
     corner = _CORNER * (float(np.median(distances[distances > 0])) if distances.any() else 1)
-    whitening, mean_weight = fit_whitening(training.rows, training.survey), tally.weight / (tally.zeros + tally.others)
-    return Scaling(whitening, objective.settings.loss, objective.scale, mean_weight, corner)
+    whitening = fit_whitening(training.rows, training.survey)
+    return Scaling(whitening, objective.settings.loss, objective.scale, tally.mean_weight, corner)
 
 
 def _design(batch: Batch, scaling: Scaling) -> Design:
@@ -95,8 +94,7 @@ def _tangents(sample: Batch, z: np.ndarray, objective: Objective, kernel: Kernel
     basis = choose_basis(problem, min(_LANDMARKS, n_rows), start, control)
     expansion = solve_landmark(problem, basis, control, start).expansion
     drawn = rng.choice(n_rows, min(_TANGENT_ROWS, 4 * n_rows), p=shares)
-    points, gradients = column_gradients(GivenSphere(z.shape[1]), expansion, points[drawn])
-    planes = shrink * (gradients + points * (expansion(points) - np.sum(gradients * points, axis=1))[:, None])
+    planes = shrink * ray_gradients(expansion, points[drawn])
     planes[:, -1] += objective.offset / objective.scale
     return Tangents(z[drawn], planes)
 

@@ -112,10 +112,9 @@ class Search:
         return self._settings.ridge is None or self._counts_landmarks or links_by_it
 
     def _choose_map_and_kernel(self) -> Plan:
-        settings, survey, tally = self._settings, self._training.survey, self._training.strata.tally
-        objective, mean_weight = self._training.objective, tally.weight / (tally.zeros + tally.others)
+        settings, survey, objective = self._settings, self._training.survey, self._training.objective
         sphere = GivenSphere(len(survey.had_nan)) if settings.given_sphere else first_sphere(survey, objective)
-        plan = Plan(sphere, settings.kernel or USUAL_KERNEL, settings.ridge or mean_weight)
+        plan = Plan(sphere, settings.kernel or USUAL_KERNEL, settings.ridge or self._training.strata.tally.mean_weight)
         if self._validates and not settings.given_sphere:
             self._control.observer.phase("Learning the map")
             plan = learn_map(self._sample, plan, settings.ridge is None, self.trials)

@@ -42,7 +42,7 @@ class Survey(NamedTuple):
     categories: tuple[np.ndarray | None, ...] = ()  # for each feature, its sorted keys; None for a number
 
 
-def survey_rows(rows: Rows[Batch], strata: Strata, n_features: int, seed: int, names: Names = Names()) -> Survey:  # noqa: B008
+def survey_rows(rows: Rows[Batch], strata: Strata, n_features: int, seed: int, names: Names) -> Survey:
     """Small data is its own sample."""
     size = min(SAMPLE_ROWS, max(10_000, SAMPLE_VALUES // n_features))
     whole = strata.share * (strata.tally.zeros + strata.tally.others) <= size

@@ -11,7 +11,7 @@ from dask_rrelu.losses import Squared
 from dask_rrelu.tuning.plan import Objective
 
 _FEWEST_ROWS = 8  # with a label other than 0
-_USUAL_RATE = 0.05  # when no rate is asked for
+USUAL_RATE = 0.05  # when no rate is asked for
 _FEWEST_FALSE_POSITIVES = 20  # a threshold set by fewer is mostly noise
 _SPREAD = np.linspace(-4, 4, 9)  # standard errors of the rate
 
@@ -66,7 +66,7 @@ class Validation(NamedTuple):
     def _thresholds(self, zero_outputs: np.ndarray, counts: np.ndarray) -> np.ndarray:
         if not len(counts):
             return np.zeros(1)
-        rate = max(self.objective.settings.fpr or _USUAL_RATE, min(_USUAL_RATE, _FEWEST_FALSE_POSITIVES / len(counts)))
+        rate = max(self.objective.settings.fpr or USUAL_RATE, min(USUAL_RATE, _FEWEST_FALSE_POSITIVES / len(counts)))
         # The fewer zero rows set the threshold, the more it is luck. Averaging over its likely range removes most.
         rates = (rate * np.exp(_SPREAD / np.sqrt(rate * len(counts)))).clip(max=1)
         return np.quantile(zero_outputs, 1 - rates, weights=counts, method="inverted_cdf").clip(min=0)
