@@ -15,7 +15,7 @@ import xarray as xr
 from click.testing import CliRunner
 
 from dask_rrelu import evaluate, load
-from dask_rrelu.cli import jobs, main
+from dask_rrelu.cli import applying, main
 from dask_rrelu.cluster import launch
 from dask_rrelu.data.synthetic import planted
 from dask_rrelu.estimators.loading import ESTIMATORS
@@ -68,13 +68,13 @@ def test_fit_calibrate_predict_evaluate(run, fresh):
     assert "False positives:" in run("evaluate m.zarr test.zarr").stdout
 
 
-def test_predict_scores_each_chunk_once_and_counts_what_it_wrote(client, tmp_path, capsys):
+def test_predict_scores_each_chunk_once_and_counts_what_it_wrote(tmp_path, capsys):
     def scored(values):
         (tmp_path / f"call-{uuid4()}").touch()
         return values
 
     values = da.from_array(np.array([0, 2, np.nan, 1, 0, 3]), 2).map_blocks(scored, meta=np.empty(0))
-    jobs._predict(xr.DataArray(values, dims="sample", name="prediction"), Location(tmp_path / "out.zarr"), client)
+    applying.write_grid(xr.DataArray(values, dims="sample", name="prediction"), Location(tmp_path / "out.zarr"))
     assert len(list(tmp_path.glob("call-*"))) == 3
     assert "3 are positive. 1 are NaN" in capsys.readouterr().out
 
@@ -255,8 +255,10 @@ def hear_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a test run in the background inherits "ignore"
 
 
-@pytest.mark.parametrize("moment", ["starting", "solving", "writing"])
-def test_ctrl_c_leaves_no_process_and_no_output(tmp_path, model, moment):
+@pytest.mark.parametrize(
+    ("moment", "where"), [*((moment, "--workers=2") for moment in ("starting", "solving", "writing")), ("writing", "")]
+)
+def test_ctrl_c_leaves_no_process_and_no_output(tmp_path, model, moment, where):
     X, y = planted(3_000_000 if moment == "writing" else 150_000, 6)
     write_store(tmp_path / "data.zarr", as_dataset(X, y), rows=20_000)
     model.save(tmp_path / "model.zarr")
@@ -264,7 +266,7 @@ def test_ctrl_c_leaves_no_process_and_no_output(tmp_path, model, moment):
     line = "predict model.zarr data.zarr out.zarr" if moment == "writing" else line
     with log.open("w") as stderr:
         process = psutil.Popen(
-            [*PROGRAM, *line.split(), "--workers", "2"],
+            [*PROGRAM, *line.split(), *where.split()],
             cwd=tmp_path,
             stderr=stderr,
             start_new_session=True,
@@ -288,6 +290,20 @@ def test_ctrl_c_leaves_no_process_and_no_output(tmp_path, model, moment):
     )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data.zarr", "log", "model.zarr"]
     assert "Traceback" not in log.read_text()
+
+
+def test_predict_and_evaluate_need_no_cluster_and_no_scikit_learn(run, model, fresh):
+    script = """
+import sys
+from dask_rrelu.cli import main
+for line in ("predict model.zarr test.zarr out.zarr", "evaluate model.zarr test.zarr --json"):
+    main(line.split(), standalone_mode=False)
+print({"sklearn", "matplotlib", "multiprocessing.forkserver"} & set(sys.modules))
+"""
+    _, printed, imported = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert imported == "set()"
+    assert json.loads(printed)["recall"] == evaluate(model, *fresh).recall
+    assert np.array_equal(xr.open_zarr("out.zarr", consolidated=False).prediction, model.predict(fresh[0]))
 
 
 def test_help_names_every_estimator():

@@ -49,6 +49,15 @@ def test_predict_is_lazy_and_keeps_chunks_and_coordinates(model, fresh):
     assert np.array_equal(from_dataset, model.predict(fresh[0]))
 
 
+def test_a_large_chunk_is_predicted_in_several_tasks_and_keeps_its_row_numbers():
+    table = as_table(da.from_array(np.arange(200_000.0)[:, None], ((199_000, 1000), 1)))
+    sizes = []
+    lazy = map_rows(table, lambda features, ids: sizes.append(len(ids)) or features[:, 0] + ids)
+    assert lazy.chunks == ((199_000, 1000),)
+    assert np.array_equal(lazy.compute(), 2 * np.arange(200_000))
+    assert (len(sizes), sum(sizes)) == (8, 200_000)
+
+
 def test_features_are_matched_by_name(train):
     data = as_dataset(*train)
     model = ReliableRegressor(**SMALL).fit(data.X, data.y)

@@ -46,4 +46,5 @@ def test_a_checkpoint_resumes_to_the_model_that_its_release_reached(name, tmp_pa
     model, scores = fit(name, shutil.copytree(FOLDER / name, tmp_path / name))
     assert model.convergence_.converged
     assert model.convergence_.history[0].seconds == expected["seconds"]  # a fresh start would take another time
-    assert np.abs(scores[:100] - expected["scores"]).mean() < 0.02 * np.std(expected["scores"])
+    new, old = np.clip([scores[:100], expected["scores"]], 0, None)  # under 0, the loss hardly pins a score down
+    assert np.abs(new - old).mean() < 0.02 * old.std()

@@ -10,6 +10,7 @@ import zarr
 from dask_rrelu import KernelRegressor, ReliableRegressor, load
 from dask_rrelu.kernels import Polynomial
 from dask_rrelu.losses import Huber
+from dask_rrelu.storage import codec, models
 from tests.helpers import as_dataset, write_store
 
 
@@ -80,6 +81,20 @@ def test_edited_threshold_and_newer_format_are_refused(model, tmp_path):
         load(tmp_path / "m.zarr")
     root.attrs["dask_rrelu"] = mark | {"format": 99}
     with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
+        load(tmp_path / "m.zarr")
+
+
+@pytest.mark.parametrize("place", ["parameters", "fitted"])
+def test_a_field_from_a_later_release_asks_for_an_upgrade(model, tmp_path, monkeypatch, place):
+    def encode(content, arrays):
+        form = codec.encode(content, arrays)
+        return form | {place: form[place] | {"novelty": 1}}
+
+    with monkeypatch.context() as later:
+        later.setattr(models, "encode", encode)
+        later.setattr(models, "decode", lambda *args: None)
+        model.save(tmp_path / "m.zarr")
+    with pytest.raises(ValueError, match=r"newer release\. Upgrade"):
         load(tmp_path / "m.zarr")
 
 

@@ -4,12 +4,13 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
 
 import click
 
+from dask_rrelu.cli.importing import quick_imports
 from dask_rrelu.core.errors import ClusterError, InputError
 
 Command = Callable[..., None]
@@ -27,7 +28,9 @@ def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 _cluster = _options(
     click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster.  [default: Dask's configuration]"),
     click.option(
-        "--workers", type=click.IntRange(1, 4096), help="Else start this many on loopback.  [default: one a core]"
+        "--workers",
+        type=click.IntRange(1, 4096),
+        help="Else start this many on loopback.  [default: one a core for fit and demo, and else none]",
     ),
 )
 _reading = _options(
@@ -55,17 +58,19 @@ _labels = _options(
 )
 
 
-def _run(job: str, **arguments: Any) -> None:
-    """Run a job, and turn what is the user's to mend into one message."""
+def _run(module: str, job: str, arguments: dict[str, Any], *, local_cluster: bool = False) -> None:
+    """Run a job, and turn what is the user's to mend into one message. `local_cluster` says that is its default."""
     # A batch system or `kill` gets the same clean-up as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        from dask_rrelu.cli.forkserver import forkserver
-
-        with warnings.catch_warnings(), nullcontext() if arguments["scheduler"] else forkserver():
+        with warnings.catch_warnings(), ExitStack() as stack:
             if not sys.warnoptions:
                 warnings.simplefilter("ignore")  # the summary says what matters, such as a missed tolerance
-            getattr(import_module("dask_rrelu.cli.jobs"), job)(**arguments)
+            with quick_imports():
+                if not arguments["scheduler"] and (local_cluster or arguments["workers"]):
+                    stack.enter_context(import_module("dask_rrelu.cli.forkserver").forkserver())
+                jobs = import_module(f"dask_rrelu.cli.{module}")
+            getattr(jobs, job)(**arguments)
     except (InputError, ClusterError, OSError, MemoryError) as error:
         raise click.ClickException(str(error) or "Out of memory.") from error
     except KeyboardInterrupt:
@@ -83,7 +88,7 @@ def main() -> None:
 @_cluster
 def demo(**arguments: Any) -> None:
     """Fit, predict and evaluate on generated data."""
-    _run("demo", **arguments)
+    _run("fitting", "demo", arguments, local_cluster=True)
 
 
 @main.command()
@@ -110,7 +115,7 @@ def demo(**arguments: Any) -> None:
 @_cluster
 def fit(**arguments: Any) -> None:
     """Fit a model to DATA (Zarr, NetCDF, Parquet or CSV), and write it to MODEL."""
-    _run("fit", **arguments)
+    _run("fitting", "fit", arguments, local_cluster=True)
 
 
 @main.command()
@@ -123,7 +128,7 @@ def fit(**arguments: Any) -> None:
 @_cluster
 def calibrate(**arguments: Any) -> None:
     """Certify a new threshold on DATA, whose rows MODEL has not seen, and write NEW_MODEL."""
-    _run("calibrate", **arguments)
+    _run("fitting", "calibrate", arguments)
 
 
 @main.command()
@@ -135,7 +140,7 @@ def calibrate(**arguments: Any) -> None:
 @_cluster
 def predict(**arguments: Any) -> None:
     """Write MODEL's predictions for DATA to OUT (.csv, .parquet, or else Zarr), as `prediction`."""
-    _run("predict", **arguments)
+    _run("applying", "predict", arguments)
 
 
 @main.command()
@@ -149,7 +154,7 @@ def predict(**arguments: Any) -> None:
 @_cluster
 def evaluate(**arguments: Any) -> None:
     """Measure MODEL's false positives and loss on DATA."""
-    _run("evaluate", **arguments)
+    _run("applying", "evaluate", arguments)
 
 
 @main.command()
@@ -160,4 +165,4 @@ def evaluate(**arguments: Any) -> None:
 @_cluster
 def convert(**arguments: Any) -> None:
     """Stream the CSV or Parquet TABLE to the Zarr store OUT, with one variable a column."""
-    _run("convert", **arguments)
+    _run("applying", "convert", arguments)

@@ -1,11 +1,14 @@
 """What the fork server loads, so that no worker has to."""
 
-import distributed  # noqa: F401
-import numpy as np
+from dask_rrelu.cli.importing import quick_imports
 
-import dask_rrelu.data.labelled
-import dask_rrelu.data.stores
-import dask_rrelu.estimators.training  # noqa: F401
-from dask_rrelu.core.hashing import scramble
+with quick_imports():
+    import distributed  # noqa: F401
+    import numpy as np
 
-scramble(np.zeros(1), 0)  # numba sets itself up on its first call
+    import dask_rrelu.data.labelled
+    import dask_rrelu.data.stores
+    import dask_rrelu.estimators.training  # noqa: F401
+    from dask_rrelu.core.hashing import scramble
+
+    scramble(np.zeros(1), 0)  # numba sets itself up on its first call

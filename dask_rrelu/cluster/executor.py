@@ -50,6 +50,10 @@ class Executor(ABC):
     def start_graph(self, graph: Delayed) -> Callable[[], Any]:
         """The same for a graph."""
 
+    @abstractmethod
+    def finish(self, *collections: Any) -> list[Any]:
+        """Compute graphs that write. If that fails or is interrupted, none of their tasks writes afterwards."""
+
 
 def ambient_executor() -> Executor:
     """The current `distributed.Client` or, with none, local threads."""

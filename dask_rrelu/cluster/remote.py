@@ -99,7 +99,6 @@ class ClientExecutor(Executor):
         return lambda: self.gather(futures)[0]
 
     def finish(self, *collections: Any) -> list[Any]:
-        """Compute graphs that write. If that fails or is interrupted, none of their tasks writes afterwards."""
         self.vet(collections)
         self.places()
         with self._explained(), _large_graphs_allowed():

@@ -53,5 +53,9 @@ class ThreadExecutor(Executor):
     def start_graph(self, graph: Delayed) -> Callable[[], Any]:
         return lambda: self._compute([graph])[0]
 
+    def finish(self, *collections: Any) -> list[Any]:
+        with ThreadPoolExecutor(self.n_threads, "rrelu") as pool:  # leaving waits for the tasks that are running
+            return list(dask.compute(*collections, scheduler="threads", pool=pool))
+
     def _compute(self, graphs: list[Delayed]) -> list[Any]:
         return list(dask.compute(*graphs, scheduler="threads", pool=self._pool))

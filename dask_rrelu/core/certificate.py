@@ -1,5 +1,6 @@
 """The threshold that keeps a false-positive rate, from scored held-out rows."""
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -67,8 +68,12 @@ def certify(
 
 def _row_threshold(rows: Rows[Scored], candidates: np.ndarray, n_zeros: int, promise: Promise) -> float:
     above = rows.reduce(_count_above, add, candidates)
-    rate = above / n_zeros if promise.confidence is None else upper_rate(above, n_zeros, promise.confidence)
-    return _lowest(candidates, rate <= promise.fpr)
+
+    def admitted(hits: int) -> bool:
+        rate = hits / n_zeros if promise.confidence is None else upper_rate(hits, n_zeros, promise.confidence)
+        return bool(rate <= promise.fpr)
+
+    return float(candidates[bisect_left(above, True, hi=len(above) - 1, key=admitted)])
 
 
 def _group_threshold(

@@ -14,7 +14,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.core.records import Axis
 from dask_rrelu.data.arrays import row_values
-from dask_rrelu.data.table import Array, listed
+from dask_rrelu.data.table import Array, listed, split
 
 Labelled = xr.DataArray | xr.Dataset
 
@@ -123,7 +123,7 @@ def _blocks(shape: tuple[int, ...], stored: tuple[int, ...] | None, width: int) 
         chunks.append(min(size, room))
         room = max(1, room // size)
     # Cutting within the stored chunks spares a shuffle.
-    lead = [part for length in stored or shape[:1] for part in _split(length, room)]
+    lead = [part for length in stored or shape[:1] for part in split(length, room)]
     return da.core.normalize_chunks((tuple(lead), *reversed(chunks)), shape)
 
 
@@ -136,7 +136,3 @@ def _reshaped(data: da.Array, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
     layer: Any = {(name, *to): (np.reshape, (data.name, *at), shape) for at, (to, shape) in zip(old, new, strict=True)}
     graph = HighLevelGraph.from_collections(name, layer, [data])  # type: ignore[list-item]
     return da.Array(graph, name, chunks, dtype=data.dtype)
-
-
-def _split(length: int, most: int) -> list[int]:
-    return np.diff(np.linspace(0, length, math.ceil(length / most) + 1).round().astype(int)).tolist()

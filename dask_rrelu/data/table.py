@@ -1,8 +1,11 @@
 """Every kind of input as one table: rows of features, and a value a row for whatever goes with them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError
@@ -75,6 +78,11 @@ def name_of(values: Any) -> str | None:
     """What a Series or a DataArray is called. A Dask array's name is only a token."""
     name = getattr(values, "name", None) if hasattr(values, "loc") else None
     return None if name is None else str(name)
+
+
+def split(length: int, most: int) -> list[int]:
+    """Nearly equal lengths of at most `most`."""
+    return np.diff(np.linspace(0, length, math.ceil(length / most) + 1).round().astype(int)).tolist()
 
 
 def listed(names: Any, most: int = 8) -> str:

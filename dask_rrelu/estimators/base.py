@@ -12,13 +12,12 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
-from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError, check_choice, check_count, check_number
 from dask_rrelu.core.protocol import Memory, Observer
 from dask_rrelu.core.records import Convergence, RowCounts, Tuning
 from dask_rrelu.data.inputs import as_table, labelled_rows
-from dask_rrelu.data.mapping import RowFunction, map_rows
 from dask_rrelu.data.table import Table
+from dask_rrelu.estimators.predicting import Predicting
 from dask_rrelu.estimators.reporting import model_card
 from dask_rrelu.estimators.stored_types import CHECKPOINT_TYPES, MODEL_TYPES
 from dask_rrelu.estimators.training import Fitted, train
@@ -36,7 +35,7 @@ from dask_rrelu.tuning.settings import MAX_LANDMARKS, Settings
 _DEFAULT_MAX_ITER = 500
 
 
-class KernelMachine(RegressorMixin, BaseEstimator):
+class KernelMachine(Predicting, RegressorMixin, BaseEstimator):
     """Minimises sum_i weight_i * loss_i(f(x_i)) + ridge / 2 * |f|^2. docs/api.md explains the shared parameters."""
 
     _stored_name: str  # a subclass is saved as the estimator that it extends
@@ -70,14 +69,6 @@ class KernelMachine(RegressorMixin, BaseEstimator):
         if not self.convergence_.converged:
             warnings.warn(summaries.describe_convergence(self.convergence_), ConvergenceWarning, stacklevel=2)
         return self
-
-    def predict(self, X: Any) -> Any:
-        """The prediction, in the label's units: NumPy for NumPy, and lazy for Dask and for chunked xarray."""
-        return self._map(X, self._fitted.predictor.predict)
-
-    def predict_raw(self, X: Any) -> Any:
-        """The score before any threshold and clip, in the label's units."""
-        return self._map(X, self._fitted.predictor.score)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a Zarr store that `load` reads. It replaces an earlier model at `path`, and nothing else."""
@@ -184,16 +175,6 @@ class KernelMachine(RegressorMixin, BaseEstimator):
 
     def _learn(self, training: Training, control: Control) -> Learned:
         return learn(training, control)
-
-    def _table(self, X: Any, **columns: Any) -> Table:
-        """New data, with the model's features."""
-        fitted = self._fitted
-        known = Names(features=fitted.feature_names, dimension=fitted.feature_dimension, kinds=fitted.feature_kinds)
-        return as_table(X, known=known, **columns).matching(known.features, self.n_features_in_, type(self).__name__)
-
-    def _map(self, X: Any, function: RowFunction) -> Any:
-        table, units = self._table(X), self._fitted.label_units
-        return table.restore(map_rows(table, function), {"units": units} if units else {})
 
     def _seed(self, memory: Memory) -> int:
         if isinstance(self.random_state, Integral):

@@ -1,6 +1,6 @@
 """A model's results on labelled rows, as one reduction."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.core.metrics import Design, Tables, merge_results, row_sums, summarise, tabulate_results
@@ -10,13 +10,11 @@ from dask_rrelu.core.records import Evaluation
 from dask_rrelu.data.inputs import labelled_rows
 from dask_rrelu.data.partitioning import partition
 from dask_rrelu.data.table import Table
+from dask_rrelu.estimators.predicting import Predicting
 from dask_rrelu.kernels.predictor import Predictor
 
-if TYPE_CHECKING:  # workers import this module, and need no scikit-learn
-    from dask_rrelu.estimators.base import KernelMachine
 
-
-def evaluate(model: "KernelMachine", X: Any, y: Any, groups: Any = None, by: Any = None) -> Evaluation:
+def evaluate(model: Predicting, X: Any, y: Any, groups: Any = None, by: Any = None) -> Evaluation:
     """False-positive rates and losses, with 95% intervals that respect `groups`.
 
     `by` gives each row a segment, and the result's `segments` then holds the same figures for each.
@@ -27,14 +25,14 @@ def evaluate(model: "KernelMachine", X: Any, y: Any, groups: Any = None, by: Any
 
 
 def check_model(model: Any) -> None:
-    if not hasattr(type(model), "_fitted"):
+    if not isinstance(model, Predicting):
         raise InputError(
             f"model is a {type(model).__name__}; expected a dask-rrelu estimator. Pass load(path) for a stored one, "
             "search.best_estimator_ for a search, or pipeline[-1] with pipeline[:-1].transform(X) for a pipeline."
         )
 
 
-def prepare(model: "KernelMachine", X: Any, y: Any, groups: Any, by: Any) -> tuple[Table, Rows[Batch], Design]:
+def prepare(model: Predicting, X: Any, y: Any, groups: Any, by: Any) -> tuple[Table, Rows[Batch], Design]:
     fitted = model._fitted
     table = labelled_rows(model._table(X, y=y, groups=groups, by=by))
     thresholded = fitted.predictor.threshold is not None

@@ -6,6 +6,7 @@ import re
 import time
 import zipfile
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import dask
@@ -78,6 +79,7 @@ class Checkpoint(Memory):
         except (zipfile.BadZipFile, EOFError, ValueError):  # cut short by a crash
             return {}
         header = json.loads(arrays["header"].tobytes())
-        if header["format"] > FORMAT:
-            raise InputError(f"The checkpoint at {self._location} comes from a newer release. Upgrade dask-rrelu.")
-        return decode(header["states"], arrays, self._types)
+        if header["format"] <= FORMAT:
+            with suppress(KeyError, TypeError):  # a record or a field that this release lacks
+                return decode(header["states"], arrays, self._types)
+        raise InputError(f"The checkpoint at {self._location} comes from a newer release. Upgrade dask-rrelu.")

@@ -60,4 +60,7 @@ def read_model(location: Location, types: Iterable[type]) -> dict[str, Any]:
         raise InputError(damaged.format(f"it cannot be read ({type(error).__name__})")) from error
     if not intact:
         raise InputError(damaged.format("its checksum does not match"))
-    return decode(mark["content"], arrays, types)
+    try:
+        return decode(mark["content"], arrays, types)
+    except (KeyError, TypeError) as error:  # a record or a field that this release lacks
+        raise InputError(f"The model at {location} comes from a newer release. Upgrade dask-rrelu.") from error
