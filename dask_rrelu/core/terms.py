@@ -31,6 +31,11 @@ class Terms(NamedTuple):
         """The rows whose score must not be over their target. `solvers.bounded` relaxes them for the other solvers."""
         return (self.softness == 0) & np.isinf(self.lower)
 
+    @property
+    def always_curved(self) -> np.ndarray:
+        """The rows whose loss is quadratic at every score."""
+        return np.isinf(self.lower) & np.isinf(self.upper)
+
     def hardened(self, rows: np.ndarray, limit: float) -> "Terms":
         return Terms(*(np.where(rows, hard, soft) for hard, soft in zip((limit, 0, -np.inf, 0), self, strict=True)))
 

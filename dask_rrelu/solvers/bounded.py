@@ -160,8 +160,7 @@ class _Path(Observer):
         )
         steps_left, self._entries = control.max_iter - len(self.log.steps), self.log.entries
         name = f"{control.name}{len(state.steps)}"
-        # Without a step, a warm start would hide how the norm answers to the ridge.
-        inner = replace(control, tol=state.tol, max_iter=steps_left, observer=self, name=name, must_move=True)
+        inner = replace(control, tol=state.tol, max_iter=steps_left, observer=self, name=name)
         outcome = self.solver(relaxed, inner, state.last.coefficients if state.last else None)
         control.memory.remember(name, None)
         return outcome

@@ -12,32 +12,63 @@ _MEMORY = 40
 _DAMPING = 0.05
 _STRIP_BYTES = 32e6
 
+Pair = tuple[np.ndarray, np.ndarray]  # a step, and the change of the gradient over it
+
 
 class CurvedRows(NamedTuple):
     """A sample of the rows whose loss is quadratic near their present score."""
 
+    ids: np.ndarray
     points: np.ndarray
     curvature: np.ndarray  # divided by the probability of being drawn
     probability: np.ndarray
     always: np.ndarray  # quadratic at every score
 
 
-class Curvature:
-    def __init__(self, rows: CurvedRows, basis: Basis, profile: Profile, precision: str) -> None:
-        """Raises LinAlgError if `precision` is too low for these rows."""
-        self.pairs: list[tuple[np.ndarray, np.ndarray]] = []
+class Part(NamedTuple):
+    """Some sampled rows' estimate of the Hessian of all rows like them."""
+
+    matrix: np.ndarray  # its lower triangle
+    ids: np.ndarray
+    curvature: np.ndarray  # each row's weight in the matrix
+    probability: np.ndarray
+
+    @classmethod
+    def of(cls, rows: CurvedRows, basis: Basis, profile: Profile, precision: str) -> "Part":
         size = len(basis.landmarks)
-        hessian = np.zeros((size, size), precision, order="F")
-        hessian = _add_rows(hessian, rows.points[rows.always], rows.curvature[rows.always], basis, profile)
-        # At their own weights, the rows that are always curved are a part of the true Hessian at every point.
-        self._floor = (
-            _factor(hessian * hessian.dtype.type(rows.probability[rows.always].min()), 1) if rows.always.any() else None
+        matrix = np.zeros((size, size), precision, order="F")
+        rank_update = scipy.linalg.get_blas_funcs("syrk", [matrix])
+        strip_rows = max(size // 2, int(_STRIP_BYTES / matrix[0].nbytes))
+        for start in range(0, len(rows.ids), strip_rows):
+            strip = slice(start, start + strip_rows)
+            features = basis.features(rows.points[strip], profile, precision)
+            features *= np.sqrt(rows.curvature[strip]).astype(precision)
+            matrix = rank_update(1.0, features, beta=1.0, c=matrix, lower=1, overwrite_c=1)
+        return cls(matrix, rows.ids, rows.curvature, rows.probability)
+
+    def times(self, factor: float) -> "Part":
+        """Scales the matrix in place."""
+        return self._replace(
+            matrix=np.multiply(self.matrix, float(factor), out=self.matrix), curvature=self.curvature * factor
         )
-        hessian = _add_rows(hessian, rows.points[~rows.always], rows.curvature[~rows.always], basis, profile)
+
+
+class Curvature:
+    def __init__(self, always: Part, others: Part, share: float, pairs: list[Pair]) -> None:
+        """The `share` of `always` is a part of the true Hessian at every point.
+
+        Raises LinAlgError if the parts' precision is too low.
+        """
+        self.pairs = pairs
+        self._floor = _factor(always.matrix * float(share), 1) if share else None
+        hessian, size = always.matrix + others.matrix, len(always.matrix)
+        curvature, probability = (
+            np.r_[always.curvature, others.curvature],
+            np.r_[always.probability, others.probability],
+        )
         # A sample misses some weak directions altogether. Damping keeps the steps along them short.
-        unseen = float(np.sum(rows.curvature * (1 - rows.probability)) / (np.sum(rows.curvature) or 1))
-        damping = unseen * _DAMPING * size / max(size, len(rows.points)) * hessian.diagonal()
-        self._factor = _factor(hessian, 1 + damping)
+        unseen = float(curvature @ (1 - probability) / (curvature.sum() or 1))
+        self._factor = _factor(hessian, 1 + unseen * _DAMPING * size / max(size, len(curvature)) * hessian.diagonal())
 
     def gap(self, gradient: np.ndarray) -> float:
         """A bound on how far the objective is above its least value: |gradient|^2 / 2, in the floor's norm.
@@ -63,20 +94,7 @@ class Curvature:
     def learn(self, step: np.ndarray, change: np.ndarray) -> None:
         """Take in the change of the gradient over a step."""
         if step @ change > 0:
-            self.pairs = [*self.pairs[1 - _MEMORY :], (step, change)]
-
-
-def _add_rows(
-    hessian: np.ndarray, points: np.ndarray, curvature: np.ndarray, basis: Basis, profile: Profile
-) -> np.ndarray:
-    rank_update = scipy.linalg.get_blas_funcs("syrk", [hessian])
-    strip_rows = max(len(hessian) // 2, int(_STRIP_BYTES / hessian[0].nbytes))
-    for start in range(0, len(points), strip_rows):
-        strip = slice(start, start + strip_rows)
-        features = basis.features(points[strip], profile, hessian.dtype.name)
-        features *= np.sqrt(curvature[strip]).astype(hessian.dtype)
-        hessian = rank_update(1.0, features, beta=1.0, c=hessian, lower=1, overwrite_c=1)
-    return hessian
+            self.pairs[:] = [*self.pairs[1 - _MEMORY :], (step, change)]
 
 
 def _factor(matrix: np.ndarray, shift: np.ndarray | float) -> np.ndarray:

@@ -5,7 +5,7 @@ Early steps are taken on weighted samples, which grow to all rows.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +15,13 @@ from dask_rrelu.core.records import Step
 from dask_rrelu.kernels.expansion import Expansion
 from dask_rrelu.solvers.basis import Basis
 from dask_rrelu.solvers.curvature import Curvature
-from dask_rrelu.solvers.passes import Iterate, PassSums, sample_curved, sum_partition
+from dask_rrelu.solvers.descent import MAX_TRIALS, Point, search
+from dask_rrelu.solvers.hessians import MOST_HESSIAN_BYTES, Hessians
+from dask_rrelu.solvers.passes import Iterate, sum_partition
 from dask_rrelu.solvers.problem import DOUBLE, SINGLE, Control, Log, Outcome, Problem, Solution, next_sigma
 
-_MAX_TRIALS = 12
 _STAGE_GROWTH, _SMALLEST_STAGE = 5, 8  # the smallest stage has this many rows a landmark
 _STAGE_TOL, _STAGE_STEPS = 0.05, 15
-_HESSIAN_ROWS = 3, 10, 100  # a landmark: the least, the usual and the most
-_MOST_HESSIAN_BYTES, _HESSIAN_FLOPS = 32e6, 3e11
 
 
 @dataclass(frozen=True)
@@ -40,20 +39,11 @@ class LandmarkState:
     steps: tuple[Step, ...] = ()
 
 
-class _Point(NamedTuple):
-    coordinates: np.ndarray
-    value: float  # of the smoothed objective
-    gradient: np.ndarray
-    sums: PassSums
-
-    @property
-    def objective(self) -> float:
-        return self.sums.loss + 0.5 * float(self.coordinates @ self.coordinates)
-
-
 def solve_landmark(problem: Problem, basis: Basis, control: Control, start: Expansion) -> Solution:
     """Minimise over the span of `basis`, from the projection of `start`."""
-    return _Solver(problem, basis, control, start, staged=True).run().solution(problem)
+    # A function on these very landmarks is an earlier fit to all rows, which a sample would only spoil.
+    staged = not np.array_equal(start.centres, basis.landmarks)
+    return _Solver(problem, basis, control, start, staged=staged).run().solution(problem)
 
 
 def run_landmark(
@@ -61,27 +51,13 @@ def run_landmark(
 ) -> Outcome:
     """From the coefficients `start` on this basis or, with none, from the projection of `first`."""
     function = first if start is None else replace(first, centres=basis.landmarks, coefficients=start)
-    return _Solver(problem, basis, control, function, staged=start is None).run()
+    # Without a step, a warm start would hide how the solution answers to the change of problem.
+    return _Solver(problem, basis, replace(control, min_iter=2), function, staged=start is None).run()
 
 
 def landmark_memory(n_landmarks: int) -> float:
     """The bytes that the solver takes in this process."""
-    return 5 * 8 * n_landmarks**2 + 6 * _MOST_HESSIAN_BYTES
-
-
-def _between(short: tuple[float, float, float], long: tuple[float, float, float]) -> float:
-    """The next length between two (length, slope, value) trials.
-
-    It takes the slope to stay level and then rise linearly, or to do so in reverse. That is exact for a
-    parabola, and for a line that meets one, as when rows enter their smoothed corners.
-    """
-    (a, low, start), (b, high, end) = short, long
-    if high <= 0:
-        return (a + b) / 2
-    rise = np.clip(((end - start) / (b - a) - low) / (high - low), 1e-6, 1 - 1e-6)  # 1/2 for a parabola
-    crossing = -low / (high - low)
-    share = 1 - 2 * rise * (1 - crossing) if rise < 0.5 else 2 * (1 - rise) * crossing
-    return a + (b - a) * float(np.clip(share, 1e-3, 1 - 1e-3))
+    return 5 * 8 * n_landmarks**2 + 6 * MOST_HESSIAN_BYTES
 
 
 class _Solver:
@@ -89,14 +65,7 @@ class _Solver:
         self.problem, self.basis, self.control = problem, basis, control
         self.rank, self.n_columns = basis.landmarks.shape
         self.landmarks = problem.rows.share(basis.landmarks)
-        self.rows, self.work_since_hessian = problem.rows, 0.0
-        self.curvature: Curvature | None = None
-        one_pass = problem.n_rows * (self.n_columns + 16) / self.rank  # the rows that cost as much in the Hessian
-        least, usual, most = (self.rank * rows for rows in _HESSIAN_ROWS)
-        self.most_hessian_rows = max(usual, min(most, _MOST_HESSIAN_BYTES / (4 * self.n_columns)))
-        # More rows save passes, but this process factorises them alone, however large the cluster is.
-        extra = min(one_pass / 4, _HESSIAN_FLOPS / (2 * self.rank**2))
-        self.hessian_rows = min(max(2048, least, min(one_pass, usual), extra), self.most_hessian_rows)
+        self.rows, self.hessians = problem.rows, Hessians(problem, basis, self.landmarks, control.seed)
         self.state = self._first_state(start, control.memory.recall(control.name), staged)
         self.log = Log("landmark", control, self.state.steps)
 
@@ -141,12 +110,12 @@ class _Solver:
     def _converge(self) -> None:
         point = self._evaluate(self.state.coordinates)
         while True:
-            inner_gap = (self.curvature or self._curvature_at(point)).gap(point.gradient)
+            inner_gap = (self.hessians.current or self._curvature_at(point)).gap(point.gradient)
             gap, objective = inner_gap + point.sums.slack, point.objective
             bound = max(self.state.bound, objective - gap)
             self.log.record(objective - bound, objective)
-            if (self.log.converged and len(self.log.steps) > self.control.must_move) or self.log.exhausted:
-                return
+            if self.log.converged or self.log.exhausted:
+                break
             self.state = state = replace(self.state, bound=bound, steps=self.log.steps)
             if sigma := next_sigma(state.sigmas[-1], inner_gap, gap):
                 precision = DOUBLE if self.problem.precision(sigma, self.control.tol) == DOUBLE else state.precision
@@ -154,85 +123,50 @@ class _Solver:
                 point = self._restart(past_betas=iterate.betas, sigmas=np.r_[state.sigmas, sigma], precision=precision)
             elif moved := self._search(point, self._curvature_at(point).direction(point.gradient)):
                 point = moved
-            elif state.precision == SINGLE or self.work_since_hessian > _MAX_TRIALS * self.problem.n_rows:
+            elif state.precision == SINGLE or self.hessians.work > MAX_TRIALS * self.problem.n_rows:
                 point = self._restart(precision=DOUBLE)
-                self.work_since_hessian = 0
+                self.hessians.work = 0
             else:
                 return  # a fresh Newton step in float64 gains nothing
+        if self.control.rough and self.log.converged and self.hessians.current and not self._has_corners:
+            self._move_to(point.coordinates + self.hessians.current.direction(point.gradient))
 
     @property
     def _has_corners(self) -> bool:
         return bool(self.state.sigmas[-1]) or self.problem.sharp
 
-    def _restart(self, **changes: Any) -> _Point:
-        self.state, self.curvature = replace(self.state, **changes), None
+    def _restart(self, **changes: Any) -> Point:
+        self.state, self.hessians.current = replace(self.state, **changes), None
         return self._evaluate(self.state.coordinates)
 
-    def _search(self, point: _Point, direction: np.ndarray) -> _Point | None:
-        """The next point along `direction`, or None if rounding hides any gain."""
-        slope, length, best = point.gradient @ direction, 1.0, None
-        noise = 100 * np.finfo(self.state.precision).eps * abs(point.value)
+    def _search(self, point: Point, direction: np.ndarray) -> Point | None:
         # A smoothed corner is narrow, and Newton's method learns of it only if the search stops inside it.
-        flat = -slope * (0.1 if self._has_corners else 0.8)
-        short, long = (0.0, slope, point.value), None
-        for _ in range(_MAX_TRIALS if slope < 0 else 0):
-            trial = self._evaluate(point.coordinates + length * direction)
-            end_slope = trial.gradient @ direction
-            # Close to the optimum the values drown in rounding, but the slopes still show progress.
-            done = trial.value <= point.value + noise and (abs(end_slope) <= flat or (end_slope < 0 and long is None))
-            done = done or (trial.value <= point.value and self._is_proven(trial))
-            if done or trial.value < (best or point).value - noise:
-                best = trial
-            if done:
-                break
-            reached = length, end_slope, trial.value
-            short, long = (reached, long) if end_slope < 0 and long else (short, reached)
-            length = _between(short, long)
-        if best:
-            assert self.curvature is not None
-            self.curvature.learn(best.coordinates - point.coordinates, best.gradient - point.gradient)
-            beta = self.basis.coefficients(best.coordinates)
-            self.state = replace(self.state, beta=beta, coordinates=best.coordinates)
-            self.control.memory.remember(self.control.name, self.state)
+        flatness = 0.1 if self._has_corners else 0.8
+        if best := search(self._evaluate, point, direction, self.state.precision, flatness, self._is_proven):
+            assert self.hessians.current is not None
+            self.hessians.current.learn(best.coordinates - point.coordinates, best.gradient - point.gradient)
+            self._move_to(best.coordinates)
         return best
 
-    def _is_proven(self, point: _Point) -> bool:
-        assert self.curvature is not None
-        gap = self.curvature.gap(point.gradient) + point.sums.slack
+    def _move_to(self, coordinates: np.ndarray) -> None:
+        self.state = replace(self.state, beta=self.basis.coefficients(coordinates), coordinates=coordinates)
+        self.control.memory.remember(self.control.name, self.state)
+
+    def _is_proven(self, point: Point) -> bool:
+        assert self.hessians.current is not None
+        gap = self.hessians.current.gap(point.gradient) + point.sums.slack
         return self.rows is self.problem.rows and gap <= self.control.tol * point.objective
 
     def _iterate(self, coordinates: np.ndarray) -> Iterate:
         betas = np.vstack([self.state.past_betas, self.basis.coefficients(coordinates)])
         return Iterate(self.problem.kernel.profile, betas, self.state.sigmas, self.state.precision)
 
-    def _evaluate(self, coordinates: np.ndarray) -> _Point:
+    def _evaluate(self, coordinates: np.ndarray) -> Point:
         sums = self.rows.sum(sum_partition, self.landmarks, self._iterate(coordinates))
         self.log.entries += sums.n_rows * self.rank
-        self.work_since_hessian += sums.n_rows
+        self.hessians.work += sums.n_rows
         value = sums.smoothed_loss + 0.5 * float(coordinates @ coordinates)
-        return _Point(coordinates, value, coordinates - self.basis.whiten(sums.pull), sums)
+        return Point(coordinates, value, coordinates - self.basis.whiten(sums.pull), sums)
 
-    def _curvature_at(self, point: _Point) -> Curvature:
-        """The Hessian is sampled anew, from more rows, once the passes since the last have outcost it."""
-        sums, n_rows, row_cost = point.sums, self.problem.n_rows, self.n_columns + 16
-        n_curved = max(1.0, sums.n_curved * n_rows / max(1, sums.n_rows))
-        # In units of one row's part in a pass.
-        cost = (min(self.hessian_rows, n_curved) + self.rank / 3) * self.rank / row_cost
-        cost += min(1, self.hessian_rows / n_curved) * n_rows
-        if self.curvature is not None:
-            if self.work_since_hessian < (cost / 2 if self._has_corners else 3 * cost + 4 * n_rows):
-                return self.curvature
-            growth = 1.25 if self._has_corners else 2  # corners move, so there it is sampled far more often
-            self.hessian_rows = min(growth * self.hessian_rows, self.most_hessian_rows)
-        size = self.hessian_rows
-        pairs = self.curvature.pairs if self.curvature and size < n_curved and not self._has_corners else []
-        self.curvature, self.work_since_hessian = None, 0
-        rates = (1.0, 0.0) if size >= n_curved else (0.5 * size / n_curved, 0.5 * size / (sums.curvature or np.inf))
-        seed = self.control.seed, Draw.HESSIAN, len(self.log.steps)
-        rows = self.problem.rows.concat(sample_curved, self.landmarks, self._iterate(point.coordinates), *rates, seed)
-        try:
-            self.curvature = Curvature(rows, self.basis, self.problem.kernel.profile, self.state.precision)
-        except np.linalg.LinAlgError:
-            self.curvature = Curvature(rows, self.basis, self.problem.kernel.profile, DOUBLE)
-        self.curvature.pairs = pairs
-        return self.curvature
+    def _curvature_at(self, point: Point) -> Curvature:
+        return self.hessians.at(self._iterate(point.coordinates), point.sums, self._has_corners, len(self.log.steps))

@@ -49,16 +49,30 @@ def sample_curved(
     partition: Points,
     landmarks: np.ndarray,
     iterate: Iterate,
-    per_row: float,
-    per_curvature: float,
+    rates: tuple[float, float],
+    with_always: bool,
     seed: tuple[int, ...],
 ) -> CurvedRows:
-    """Draw each curved row with probability per_row + per_curvature * its curvature. Only drawn rows are scored."""
-    curvature = 1 / partition.terms.anchored(0, iterate.sigmas[-1]).softness
-    probability = np.minimum(1, per_row + per_curvature * curvature)
-    rows = np.flatnonzero(uniform(partition.ids, *seed) < probability)
-    drawn = select(partition, rows)
-    terms, duals = drawn.terms, iterate.response(drawn, landmarks).duals
-    always = np.isinf(terms.lower) & np.isinf(terms.upper)
-    sample = CurvedRows(drawn.points, curvature[rows] / probability[rows], probability[rows], always)
-    return select(sample, (terms.lower < duals) & (duals < terms.upper))
+    """Draw each curved row with probability rates[0] + rates[1] * its curvature. Only drawn rows are scored."""
+    curvature, always = 1 / partition.terms.anchored(0, iterate.sigmas[-1]).softness, partition.terms.always_curved
+    probability = np.minimum(1, rates[0] + rates[1] * curvature)
+    drawn = uniform(partition.ids, *seed) < probability
+    doubtful = select(partition, drawn & ~always)
+    duals, curved = iterate.response(doubtful, landmarks).duals, drawn & always & with_always
+    curved[drawn & ~always] = (doubtful.terms.lower < duals) & (duals < doubtful.terms.upper)
+    return select(CurvedRows(partition.ids, partition.points, curvature / probability, probability, always), curved)
+
+
+class Recount(NamedTuple):
+    """What has become of an earlier sample of always-curved rows."""
+
+    total: float  # the curvature of all such rows
+    curvature: np.ndarray  # of the sampled ones, or 0 for those that are gone
+
+
+def recount(partition: Points, ids: np.ndarray) -> Recount:
+    always = partition.terms.always_curved
+    own, curvature, found = partition.ids[always], 1 / partition.terms.softness[always], np.zeros(len(ids))
+    _, here, there = np.intersect1d(own, ids, assume_unique=True, return_indices=True)
+    found[there] = curvature[here]
+    return Recount(float(curvature.sum()), found)

@@ -53,7 +53,7 @@ class Control:
     observer: Observer = field(default_factory=Observer)
     memory: Memory = field(default_factory=Memory)
     min_iter: int = 1
-    must_move: bool = False  # a warm start that meets `tol` still takes a step
+    rough: bool = False  # nobody reads the gap, so the solve may end with a step that no pass checks
     name: str = "solution"  # under which the memory keeps this solve's state
 
 

@@ -96,7 +96,7 @@ def _solve(training: Training, plan: Plan, tuned: Fit | None, control: Control) 
         return solve_dual(problem, control)
     # A warm start may meet the tolerance before the validation rows have had their say.
     return solve_landmark(
-        problem, span[0], replace(control, min_iter=min(3 if tuned else 1, control.max_iter)), span[1]
+        problem, span[0], replace(control, min_iter=min(2 if tuned else 1, control.max_iter)), span[1]
     )
 
 

@@ -89,7 +89,7 @@ def _tangents(sample: Batch, z: np.ndarray, objective: Objective, kernel: Kernel
     terms = objective.terms(sample.labels, n_rows * shares / _RIDGE).at_radius(radius)
     rows = Points(sample.ids, points, terms, np.full(n_rows, 1 / n_rows))
     problem = Problem(in_memory(rows, n_rows), n_rows, rows, kernel)
-    control = Control(tol=0.05, max_iter=12, seed=int(rng.integers(2**63)))
+    control = Control(tol=0.05, max_iter=12, seed=int(rng.integers(2**63)), rough=True)
     start = pilot(problem, _LANDMARKS, control.seed)
     basis = choose_basis(problem, min(_LANDMARKS, n_rows), start, control)
     expansion = solve_landmark(problem, basis, control, start).expansion
