@@ -67,9 +67,27 @@ def grid():
     return data
 
 
+def claims(n_rows=60, seed=0):
+    rng = np.random.default_rng(seed)
+    size, city = rng.normal(size=n_rows).round(3), rng.choice(["Évora", "Oslo", "Rome, Italy"], n_rows)
+    table = {
+        "size": np.where(np.arange(n_rows) % 7 == 3, np.nan, size),
+        "city": np.where(np.arange(n_rows) % 11 == 5, None, city),
+        "urgent": rng.random(n_rows) < 0.5,
+        "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(n_rows) // 4, "D"),
+        "y": (0.3 * size + 2.0 * (city == "Oslo") - 1).clip(min=0).round(3),
+    }
+    return pd.DataFrame(table)
+
+
 def write_store(path, data, rows=1000):
     data.chunk({"sample": rows} if "sample" in data.dims else {}).to_zarr(path, consolidated=False)
     return str(path)
+
+
+def contents(folder):
+    """Every file's bytes, and False for every folder."""
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 def eventually(condition, seconds=60):

@@ -146,12 +146,32 @@ def test_calibrate_changes_the_threshold_only(model, fresh):
 
 
 def test_calibrate_refuses_what_would_void_the_certificate(model, train, fresh):
-    with pytest.raises(ValueError, match="rows that the model was fitted on"):
-        copy.copy(model).calibrate(train[0][::-1], train[1][::-1])
+    seen = np.column_stack(train)
+    for rows in (seen[::-1], seen[:300], seen[train[1] == 0], np.r_[np.column_stack(fresh), seen]):
+        with pytest.raises(ValueError, match="rows that the model was fitted on"):
+            copy.copy(model).calibrate(rows[:, :-1], rows[:, -1])
+    with pytest.raises(ValueError, match="No row can be used"):
+        copy.copy(model).calibrate(fresh[0] * np.nan, fresh[1])
     grouped = ReliableRegressor(**QUICK).fit(*train, groups=np.arange(4000) // 10)
     with pytest.raises(ValueError, match="certified on groups"):
         grouped.calibrate(*fresh)
     assert grouped.calibrate(*fresh, groups=False).certificate_.exact
+
+
+@pytest.mark.parametrize("n_distinct", [8, 300, 2000])
+def test_fresh_rows_that_repeat_old_ones_by_chance_are_accepted(train, n_distinct):
+    rng, (X, y) = np.random.default_rng(0), train
+    old = rng.integers(n_distinct, size=2000)
+    model = ReliableRegressor(**QUICK).fit(X[old], y[old])
+    for size in (200, 1000, 100_000):
+        new = rng.integers(n_distinct, size=size)
+        assert model.calibrate(X[new], y[new]).certificate_.n_zeros == np.sum(y[new] == 0)
+
+
+def test_rows_of_weight_zero_are_still_fresh(train):
+    (X, y), aside = train, np.arange(4000) < 1000
+    model = ReliableRegressor(fpr=None, **QUICK).fit(X, y, sample_weight=~aside)
+    assert model.calibrate(X[aside], y[aside], fpr=0.05).certificate_.n_zeros == np.sum(y[aside] == 0)
 
 
 def test_curve_matches_direct_counts(model, fresh):

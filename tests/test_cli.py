@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow as pa
 import pytest
 import xarray as xr
 from click.testing import CliRunner
@@ -22,8 +23,7 @@ from dask_rrelu.estimators.loading import ESTIMATORS
 from dask_rrelu.kernels import Multinomial
 from dask_rrelu.losses import Huber
 from dask_rrelu.storage.locations import Location
-from tests.helpers import as_dataset, eventually, grid, write_store
-from tests.test_tables import claims
+from tests.helpers import as_dataset, claims, contents, eventually, grid, write_store
 
 QUICK = "--set kernel=Multinomial(4) --set ridge=0.1 --set sphere=given"
 PROGRAM = [sys.executable, "-m", "dask_rrelu"]
@@ -151,6 +151,13 @@ def test_predictions_keep_the_blank_rows_of_a_csv(run, model, tmp_path):
     np.testing.assert_allclose(pd.read_csv("p.csv").prediction, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(("name", "codec"), [("P.CSV.GZ", "gzip"), ("p.csv.zst", "zstd")])
+def test_compressed_predictions_are_written_and_replaced(run, model, fresh, name, codec):
+    for _ in range(2):
+        run(f"predict model.zarr test.zarr {name}")
+    np.testing.assert_allclose(pd.read_csv(pa.input_stream(name, codec)).prediction, model.predict(fresh[0]))
+
+
 def test_stopping_short_is_said(run):
     assert "STOPPED SHORT" in run(f"fit train.zarr m.zarr {QUICK} --set max_iter=1 --set tol=1e-9").stdout
 
@@ -176,6 +183,12 @@ def spoil(name, index, value):
         (None, "fit train.zarr model.zarr --set rigde=1", "no parameter 'rigde'"),
         (None, "fit train.zarr model.zarr --set kernel=exit(3)", "kernel is 'exit(3)'"),
         (None, "fit train.zarr model.zarr --model forest", "--model is 'forest'"),
+        (None, "fit train.zarr model.zarr --set checkpoint=5", "of the type int; expected the name"),
+        (None, "fit train.zarr new.zarr --checkpoint new.zarr/saves", "lies in the model's own folder"),
+        (None, "fit train.zarr new.zarr --checkpoint rows.csv/saves", "rows.csv is not a writable folder"),
+        (None, "predict model.zarr test.zarr -", "no format that this command writes"),
+        (None, "predict model.zarr test.zarr out.csv.bz2", "ending in .csv, .parquet or .zarr"),
+        (None, "convert rows.csv out.nc", "ending in .zarr"),
         (None, "predict model.zarr test.zarr train.zarr", "not a predictions store"),
         (None, "predict model.zarr rows.csv rows.csv", "not a table of predictions"),
         (None, "predict model.zarr rows.csv out.csv --id serial", "no column 'serial'"),
@@ -202,12 +215,12 @@ def test_bad_input_gets_one_message_and_damages_nothing(run, train, tmp_path, ch
     (tmp_path / "rows.csv").write_text("a,b,c,d,e,f\n0,0,0,0,0,0\n0,0,0,0,0,six\n")
     if change:
         write_store("bad.zarr", change(as_dataset(*train).copy(deep=True)))
-    before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+    before = contents(tmp_path)
     result = run(line, status=1)
     assert message in result.stderr
     assert result.stderr.count("Error:") == 1
     assert "Traceback" not in result.output
-    assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before
+    assert contents(tmp_path) == before
 
 
 def test_a_damaged_chunk_of_data_is_named(run, tmp_path):

@@ -278,6 +278,13 @@ def test_a_grid_that_the_user_stacked():
     xr.testing.assert_equal(table.restore(table.labels, {}).unstack(), grid().rain)
 
 
+def test_one_gridded_feature_is_told_how_to_be_passed():
+    data = grid()
+    with pytest.raises(ValueError, match=r"pass X\.to_dataset\(\)"):
+        as_table(data.a, data.rain)
+    assert as_table(data.a.to_dataset(), data.rain).names.features == ("a", "lat", "lon")
+
+
 def test_variables_are_never_matched_by_position(model, train):
     with pytest.raises(ValueError, match="have no order"):
         model.predict(as_dataset(*train).X.to_dataset("feature"))

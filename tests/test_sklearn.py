@@ -18,7 +18,7 @@ from dask_rrelu import (
     ReLUCorrelation,
     evaluate,
 )
-from tests.helpers import QUICK
+from tests.helpers import QUICK, grid
 
 ESTIMATORS = [
     ReliableRegressor(fpr=None),
@@ -64,6 +64,13 @@ def test_the_score_is_the_positive_loss_at_the_certified_threshold(model, fresh)
     weights = np.random.default_rng(0).random(len(y))
     loss = np.sum((weights * (model.predict(X) - y) ** 2)[y > 0])
     assert model.score(X, y, weights) == pytest.approx(1 - loss / np.sum(weights * y**2))
+
+
+def test_r2_takes_names_grids_and_missing_labels():
+    data = grid().chunk(time=100)
+    model = KernelRegressor(**QUICK, n_landmarks=32).fit(data, "rain")
+    expected = 1 - ((model.predict(data) - data.rain) ** 2).mean() / data.rain.var()
+    assert model.score(data, "rain") == pytest.approx(float(expected))
 
 
 def test_without_a_certificate_false_positives_buy_no_score(train, fresh):

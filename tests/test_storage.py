@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,11 +10,7 @@ from dask_rrelu import KernelRegressor, ReliableRegressor, load
 from dask_rrelu.kernels import Polynomial
 from dask_rrelu.losses import Huber
 from dask_rrelu.storage import codec, models
-from tests.helpers import as_dataset, write_store
-
-
-def files(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+from tests.helpers import as_dataset, contents, write_store
 
 
 @pytest.mark.parametrize(
@@ -47,18 +42,20 @@ def test_nothing_but_a_model_is_overwritten(model, train, tmp_path):
     (tmp_path / "file").write_text("mine")
     model.save(tmp_path / "annotated.zarr")
     (tmp_path / "annotated.zarr" / "notes.txt").write_text("mine")
-    before = files(tmp_path)
+    before = contents(tmp_path)
     for name in ("data.zarr", "file", "annotated.zarr", "."):
         with pytest.raises(ValueError, match="left alone"):
             model.save(tmp_path / name)
-    assert files(tmp_path) == before
+    assert contents(tmp_path) == before
 
 
 @pytest.mark.parametrize("damage", ["delete", "truncate", "flip"])
 def test_damage_to_any_file_is_noticed_or_harmless(model, fresh, tmp_path, damage):
     model.save(tmp_path / "m.zarr")
     refused = 0
-    for path, content in files(tmp_path).items():
+    for path, content in contents(tmp_path).items():
+        if not content:
+            continue
         middle = len(content) // 2
         flipped = content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
         path.unlink() if damage == "delete" else path.write_bytes(content[:middle] if damage == "truncate" else flipped)
@@ -100,7 +97,7 @@ def test_a_field_from_a_later_release_asks_for_an_upgrade(model, tmp_path, monke
 
 def test_a_crash_while_saving_leaves_the_old_model_or_none(model, tmp_path):
     model.save(tmp_path / "m.zarr")
-    before = files(tmp_path / "m.zarr")
+    before = contents(tmp_path / "m.zarr")
     script = """
 import os, sys, zarr, dask_rrelu
 model, create = dask_rrelu.load("m.zarr"), zarr.Group.create_array
@@ -109,5 +106,5 @@ model.save(sys.argv[1])
 """
     for target in ("m.zarr", "other.zarr"):
         assert subprocess.run([sys.executable, "-c", script, target], cwd=tmp_path).returncode == 9
-    assert files(tmp_path / "m.zarr") == before
+    assert contents(tmp_path / "m.zarr") == before
     assert not (tmp_path / "other.zarr").exists()

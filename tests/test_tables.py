@@ -18,28 +18,15 @@ from hypothesis import strategies as st
 
 from dask_rrelu import ReliableRegressor
 from dask_rrelu.core.checks import Names
-from dask_rrelu.data import conversion, table_files
+from dask_rrelu.data import conversion, csv_files
 from dask_rrelu.data.inputs import as_table
 from dask_rrelu.data.naming import choose_features
 from dask_rrelu.data.stores import open_data
 from dask_rrelu.storage.locations import Location
-from tests.helpers import QUICK, as_dataset
+from tests.helpers import QUICK, as_dataset, claims
 
 SMALL = QUICK | {"n_landmarks": 32}
 OSLO = 4449763015986155  # the top 52 bits of the 8-byte BLAKE2b digest of "Oslo". Stored models depend on it.
-
-
-def claims(n_rows=60, seed=0):
-    rng = np.random.default_rng(seed)
-    size, city = rng.normal(size=n_rows).round(3), rng.choice(["Évora", "Oslo", "Rome, Italy"], n_rows)
-    table = {
-        "size": np.where(np.arange(n_rows) % 7 == 3, np.nan, size),
-        "city": np.where(np.arange(n_rows) % 11 == 5, None, city),
-        "urgent": rng.random(n_rows) < 0.5,
-        "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(n_rows) // 4, "D"),
-        "y": (0.3 * size + 2.0 * (city == "Oslo") - 1).clip(min=0).round(3),
-    }
-    return pd.DataFrame(table)
 
 
 def read(X, y="y", **options):
@@ -81,6 +68,8 @@ READERS = {
     "objects": lambda frame, folder: frame.astype(object),
     "nullable": lambda frame, folder: frame.convert_dtypes().astype({"city": "category"}),
     "date index": lambda frame, folder: frame.set_index("day").tz_localize("UTC"),
+    "periods": lambda frame, folder: frame.assign(day=frame.day.dt.to_period("D")),
+    "period index": lambda frame, folder: frame.set_index("day").to_period("D").rename_axis(None),
     "arrow": lambda frame, folder: pa.table(frame),
     "dask": lambda frame, folder: dd.from_pandas(frame, 7),
     "parquet": lambda frame, folder: saved(frame.set_axis(frame.index**2), folder / "t.parquet", row_group_size=9),
@@ -127,11 +116,12 @@ def test_csv_as_people_save_it(text, options, tmp_path):
         (csv_text().replace("\n0.64,", "\n$0.64,"), r"'size' is '\$0.64' in row 2"),
         ("Claims,,,,\n" + csv_text(), "no column 'y'. It has 'Claims'.*title"),
         (csv_text() + "Total 60\n", "same number of fields"),
+        ("id,size,note,y\nA,1,,2\nB,2,,3\nTotal,3,,5\n,,,\n", "last line of .* starts with 'Total'"),
         (csv_text(header=["size", "size", "urgent", "day", "y"]), "several are called 'size'"),
         (csv_text().encode("latin-1"), "UTF-8"),
         ("", "expected a header"),
     ],
-    ids=["comma", "dates", "word", "unit", "title", "total", "twice", "encoding", "empty"],
+    ids=["comma", "dates", "word", "unit", "title", "total", "sums", "twice", "encoding", "empty"],
 )
 def test_ambiguous_csv_gets_its_cause(content, message, tmp_path):
     (tmp_path / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -141,7 +131,7 @@ def test_ambiguous_csv_gets_its_cause(content, message, tmp_path):
 
 def test_what_comes_late_in_a_long_csv(tmp_path, monkeypatch):
     """A fraction after zeros, a first quote, a first value and a stray word, all past any sample of the head."""
-    monkeypatch.setattr(table_files, "_PIECE_BYTES", 1)
+    monkeypatch.setattr(csv_files, "PIECE_BYTES", 1)
     text = "y,note,rare,count\n" + "".join(f"0,plain,,{i}\n" for i in range(90_000)) + '0.5,"a,\nb",red,{}\n'
     (tmp_path / "t.csv").write_text(text.format(7))
     names, features, labels, _ = read(frame := open_data(tmp_path / "t.csv"))
@@ -150,7 +140,7 @@ def test_what_comes_late_in_a_long_csv(tmp_path, monkeypatch):
     elsewhere = pickle.loads(pickle.dumps(frame))
     del frame
     gc.collect()
-    monkeypatch.setattr(table_files, "_PIECE_BYTES", 5e5)  # another machine may cut its copy at other rows
+    monkeypatch.setattr(csv_files, "PIECE_BYTES", 5e5)  # another machine may cut its copy at other rows
     np.testing.assert_array_equal(read(elsewhere)[1], features)
     (tmp_path / "t.csv").write_text(text.format("seven"))
     with pytest.raises(ValueError, match="'count' is 'seven' in row 90000"):
@@ -201,14 +191,56 @@ def test_dates_group_the_rows_or_are_features():
     assert (names.features[-1], names.kinds[-1], features[0, -1]) == ("filed", "date", 1704067200 + 36 * 3600)
 
 
+def test_dates_in_any_form_are_the_same_groups():
+    days, X = claims().day, np.ones((60, 2))
+    text = days.dt.strftime("%Y-%m-%d")
+    for groups in (
+        days.dt.date,
+        days.dt.to_period("D"),
+        text,
+        text.to_numpy(str),
+        da.from_array(text.to_numpy(str), 25),
+    ):
+        np.testing.assert_array_equal(read(X, X[:, 0], groups=groups)[3], days)
+    np.testing.assert_array_equal(read(pd.DataFrame(X, days), X[:, 0])[3], days)
+    names = days.dt.strftime("%d/%m/%Y")
+    assert read(X, X[:, 0], groups=names)[3].tolist() == names.tolist()
+
+
+def test_records_and_numbered_columns_are_tables():
+    assert_reads_as_claims(claims().to_dict("records"))
+    assert read(choose_features(claims().rename(columns={"size": 0}), [0], drop=None))[0].features == ("0",)
+
+
+def test_a_shuffled_frame_gives_its_rows_the_same_numbers_each_time():
+    def jumbled(part):
+        return part.sample(frac=1)
+
+    frame = claims().assign(emb=[[i, 1.0] for i in range(60)])
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = dd.from_pandas(frame, 4).map_partitions(jumbled, meta=frame).shuffle("urgent", shuffle_method="tasks")
+    first, second = (read(lazy)[1] for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    assert sorted(first[:, -2]) == list(range(60))
+
+
 def test_the_label_never_stays_among_the_features():
     frame = claims()
     for X in (frame, dd.from_pandas(frame, 2)):
         assert read(X, X.y, sample_weight=X.urgent * 2)[0].features == ("size", "city", "urgent")
         with pytest.raises(ValueError, match="y is called 'y', like a column of X that is not the same"):
             read(X, np.log1p(X.y))
-    with pytest.raises(ValueError, match="'y' of X is the label itself"):
-        read(frame, frame.y.to_numpy())
+    assert read(frame, frame[["y"]])[0].features == ("size", "city", "urgent")
+    frame = claims(600).drop(columns="day")
+    for X, y in [
+        (frame, frame.y.to_numpy()),
+        (frame, frame.y.to_numpy(np.float32)),
+        (dd.from_pandas(frame, 2), da.from_array(frame.y.to_numpy(), 200)),
+        (pa.table(frame), pa.table(frame)["y"]),
+        (frame.to_xarray(), frame.y.to_xarray().rename("amount")),
+    ]:
+        with pytest.raises(ValueError, match="'y' is the label itself"):
+            ReliableRegressor(zero_below=0.5).fit(X, y)
     with pytest.raises(ValueError, match="label 'y' is among the features"):
         read(choose_features(frame, ["size", "y"]))
 

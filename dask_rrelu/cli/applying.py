@@ -12,7 +12,7 @@ import xarray as xr
 import dask_rrelu
 from dask_rrelu.cli.options import as_fitted, cluster_if_asked, names_in, open_input, several
 from dask_rrelu.cluster.executor import ambient_executor
-from dask_rrelu.core.errors import InputError
+from dask_rrelu.core.errors import UNSCORED, InputError
 from dask_rrelu.data import conversion, outputs
 from dask_rrelu.data.frames import Frame
 from dask_rrelu.estimators import evaluation
@@ -69,8 +69,7 @@ def evaluate(
 
 
 def convert(table: str, out: str, drop: str | None, categories: str | None, **options: Any) -> None:
-    if outputs.is_table_file(location := Location(out)):
-        raise InputError(f"{location} is named like a table, but convert writes Zarr. Choose a name such as out.zarr.")
+    outputs.check_named_like_zarr(location := Location(out), ".zarr")
     check_target(location, conversion.KIND)
     frame = open_input(table, options)
     if not isinstance(frame, Frame) or not len(frame):
@@ -90,7 +89,7 @@ def write_grid(lazy: xr.DataArray, out: Location) -> None:
 
 
 def _say_written(out: Location, n_rows: int, n_positive: int, n_missing: int) -> None:
-    missing = f" {n_missing:,} are NaN, for a missing feature or a category that no training row had."
+    missing = f" {n_missing:,} are NaN, for {UNSCORED}."
     click.echo(f"Wrote {n_rows:,} predictions to {out}; {n_positive:,} are positive.{missing if n_missing else ''}")
 
 

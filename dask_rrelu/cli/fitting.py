@@ -65,6 +65,8 @@ def fit(
     estimator = build_estimator(kind, settings, {"fpr": fpr, "random_state": seed, "checkpoint": checkpoint})
     estimator.check_parameters()
     check_target(Location(model), models.KIND)
+    if estimator.checkpoint and f"{Location(estimator.checkpoint).url}/".startswith(f"{Location(model).url}/"):
+        raise InputError(f"The checkpoint {estimator.checkpoint} lies in the model's own folder. Choose another path.")
     dataset = open_input(data, options)
     names = names_in(dataset)
     target = names.find(target or "y", "y")

@@ -26,7 +26,7 @@ def several(text: str | None, names: Directory) -> list[str]:
     """Names between commas, or one name that has a comma in it."""
     if text is None:
         return []
-    return [text] if names.get(text) else [name.strip() for name in text.split(",")]
+    return [text] if names.get(text) else [name for name in map(str.strip, text.split(",")) if name]
 
 
 def as_groups(group: str | None) -> str | bool | None:

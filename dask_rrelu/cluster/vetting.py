@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import io
 import pickle
-import re
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -17,9 +16,7 @@ import cloudpickle
 import distributed
 import numpy as np
 
-from dask_rrelu.core.errors import ClusterError
-
-_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")  # a URL's password or signature
+from dask_rrelu.core.errors import ClusterError, without_secrets
 
 
 class Vetting:
@@ -103,7 +100,7 @@ def _stored_arrays(graphs: Any) -> dict[str, bytes]:
     class Finder(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, zarr.Array) and not isinstance(value.store, zarr.storage.MemoryStore):
-                found[_SECRETS.sub("", str(value.store))] = value
+                found[without_secrets(str(value.store))] = value
             if isinstance(value, zarr.Array | np.ndarray | distributed.Future):
                 return tuple, ()
             return super().reducer_override(value)

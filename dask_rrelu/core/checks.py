@@ -34,6 +34,17 @@ def check_features(features: np.ndarray, ids: np.ndarray, names: Names) -> None:
         )
 
 
+def check_label_is_not_copied(sample: Batch, names: Names, zero_below: float | None) -> None:
+    """A label that is passed as values, in whatever form, may still be among the columns that it was taken from."""
+    labels = sample.labels
+    if np.ptp(labels):
+        row = np.argmax(abs(labels))
+        for column in np.flatnonzero(np.isclose(sample.features[row], labels[row], rtol=1e-6, atol=0)).tolist():
+            values = sample.features[:, column]
+            if np.where(labels == 0, abs(values) <= (zero_below or 0), np.isclose(values, labels, 1e-6, 0)).all():
+                raise InputError(f"{names.feature(column)} is the label itself. Drop it, or pass its name as y.")
+
+
 def check_batch(batch: Batch, names: Names, zero_below: float | None) -> Batch:
     """Refuse bad values. A reliable learner passes `zero_below`, and gets its small labels back as 0."""
 

@@ -1,8 +1,12 @@
 """The errors that are meant for users: the command line prints their message and no traceback."""
 
 import math
+import re
 from numbers import Integral, Real
 from typing import Any
+
+UNSCORED = "a category or a missing value that no training row had"  # why a prediction is NaN
+_SECRET = re.compile(r"(?<=://)[^/@:]*:.*@|(?:(?<=http://)|(?<=https://))[^/]*@|\?.*", re.DOTALL)
 
 
 class InputError(ValueError):
@@ -11,6 +15,11 @@ class InputError(ValueError):
 
 class ClusterError(RuntimeError):
     """The cluster cannot be reached, has no workers, or is too small for the job."""
+
+
+def without_secrets(url: str) -> str:
+    """A URL that is fit for a message: with no password, token or signature."""
+    return _SECRET.sub("", url) if "://" in url else url
 
 
 def check_number(name: str, value: Any, low: float, high: float = math.inf, *, closed: bool = False) -> float:

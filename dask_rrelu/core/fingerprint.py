@@ -1,5 +1,6 @@
 """Telling one data set from another, however it is partitioned."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,15 @@ from dask_rrelu.core.hashing import scramble
 from dask_rrelu.core.jit import compiled, operand
 from dask_rrelu.core.partitions import Batch
 
+_SAMPLE_ROWS = 1024
+
 
 class Fingerprint(NamedTuple):
-    """Sums of the rows' hashes. They add up over partitions."""
+    """Sums of the rows' hashes, and a sample of them."""
 
     content: int  # of the features and labels, in any order
     exact: int  # of these, their order, the weights and the groups
+    zeros: np.ndarray  # the lowest hashes of zero rows, so that two sets sample the same rows
 
     def digests(self) -> tuple[str, str]:
         return f"{self.content % 2**64:016x}", f"{self.exact % 2**64:016x}"
@@ -24,7 +28,26 @@ def fingerprint(batch: Batch) -> Fingerprint:
     exact = content
     for keys in (batch.ids, batch.weights.view(np.uint64), batch.units):
         exact = scramble(exact ^ keys, 0)
-    return Fingerprint(int(content.sum()), int(exact.sum()))
+    return Fingerprint(int(content.sum()), int(exact.sum()), _lowest(content[batch.usable & (batch.labels == 0)]))
+
+
+def merge_fingerprints(left: Fingerprint, right: Fingerprint) -> Fingerprint:
+    return Fingerprint(left.content + right.content, left.exact + right.exact, _lowest(np.r_[left.zeros, right.zeros]))
+
+
+def nested(left: np.ndarray, right: np.ndarray) -> bool:
+    """Whether, by their fingerprints' `zeros`, all zero rows of one set are in the other, and not by chance."""
+    for sample in (left, right):
+        if len(sample) == _SAMPLE_ROWS:  # it says nothing from its last hash on
+            left, right = left[left < sample[-1]], right[right < sample[-1]]
+    part, whole = sorted((Counter(sample.tolist()) for sample in (left, right)), key=Counter.total)
+    # Coarse features repeat in fresh rows too. The share of rows seen once estimates how often a fresh one is new.
+    novelty = sum(count == 1 for count in whole.values()) / max(1, whole.total())
+    return part <= whole and novelty >= 0.2 and novelty * part.total() >= 12
+
+
+def _lowest(hashes: np.ndarray) -> np.ndarray:
+    return np.sort(hashes)[:_SAMPLE_ROWS].copy()
 
 
 @compiled()

@@ -7,7 +7,7 @@ import numpy as np
 
 from dask_rrelu.core.bounds import effective_groups, lowest_rate, units_needed
 from dask_rrelu.core.errors import InputError
-from dask_rrelu.core.fingerprint import Fingerprint, fingerprint
+from dask_rrelu.core.fingerprint import Fingerprint, fingerprint, merge_fingerprints
 from dask_rrelu.core.hashing import Draw, uniform
 from dask_rrelu.core.partitions import Batch, add, select
 from dask_rrelu.core.protocol import Rows
@@ -134,5 +134,5 @@ def _count(batch: Batch, limit: int, seed: int) -> Census:
 def _merge(left: Census, right: Census) -> Census:
     draws, unit = np.unique(np.r_[left.draws, right.draws], return_inverse=True)
     zeros = np.bincount(unit, np.r_[left.zeros, right.zeros]).astype(np.int64)
-    totals = add(left.tally, right.tally), add(left.fingerprint, right.fingerprint)
+    totals = add(left.tally, right.tally), merge_fingerprints(left.fingerprint, right.fingerprint)
     return Census(*totals, draws[: left.limit], zeros[: left.limit], left.limit)

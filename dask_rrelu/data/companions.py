@@ -1,5 +1,6 @@
 """Labels, weights and groups that are passed beside a DataFrame: do they belong to its rows, and are they in it?"""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,11 @@ from dask_rrelu.core.errors import InputError
 from dask_rrelu.data.table import name_of
 
 
+def as_series(value: Any) -> Any:
+    """A DataFrame of one column keeps that column's name and index."""
+    return value.iloc[:, 0] if hasattr(value, "iloc") and value.ndim == 2 and len(value.columns) == 1 else value
+
+
 def check_order(X: Any, given: dict[str, Any]) -> None:
     for role, value in given.items():
         if isinstance(X, pd.DataFrame) and isinstance(value, pd.Series):
@@ -21,19 +27,19 @@ def check_order(X: Any, given: dict[str, Any]) -> None:
 
 
 def check_label_column(X: Any, y: Any, dropped: Sequence[str]) -> None:
-    """A column that has the label's name and values is left out of the features. With only one of them, ask."""
-    if isinstance(y, str) or y is None or name_of(y) in dropped:
-        return
-    if name_of(y) is not None and y.name in X.columns:
-        if X[y.name].ndim == 1 and not _same(X[y.name], y):
-            raise InputError(
-                f"y is called {y.name!r}, like a column of X that is not the same. If y was made from that column, "
-                "drop it from X. If it is a feature, rename y."
-            )
-    elif isinstance(X, pd.DataFrame) and isinstance(y, np.ndarray | pd.Series | list) and len(y) == len(X) > 1:
-        for name, column in X.items():
-            if name not in dropped and _same(column.iloc[:64], np.asarray(y)[:64]) and _same(column, y):
-                raise InputError(f"Column {name!r} of X is the label itself. Drop it, or pass its name as y.")
+    """A column that has the label's name and values is left out of the features. With only its name, ask."""
+    named_alike = name_of(y) not in (None, *dropped) and y.name in X.columns
+    if named_alike and X[y.name].ndim == 1 and not _same(X[y.name], y):
+        raise InputError(
+            f"y is called {y.name!r}, like a column of X that is not the same. If y was made from that column, "
+            "drop it from X. If it is a feature, rename y."
+        )
+
+
+def date_index(X: Any) -> Any:
+    """A DataFrame's index as a Series, if it holds dates."""
+    dated = X.index.dtype.kind == "M" or isinstance(X.index.dtype, pd.PeriodDtype)
+    return X.index.to_series().rename(X.index.name or "index") if dated else None
 
 
 def joined(X: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -48,6 +54,20 @@ def joined(X: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
                 name = f"{name} ({role})"  # the column stays a feature too
             X, given[role] = X.assign(**{name: value}), name
     return X, given
+
+
+def in_fixed_order(X: Any) -> Any:
+    """A shuffle fills each partition in another order every time, but the held-out rows are chosen by their numbers."""
+    steps = " ".join(type(step).__name__ for step in X.expr.lower_completely().walk())
+    return X.map_partitions(_sorted_by_content, meta=X._meta) if re.search("Shuffle|P2P", steps) else X
+
+
+def _sorted_by_content(part: pd.DataFrame) -> pd.DataFrame:
+    lists = [name for name, dtype in part.dtypes.items() if dtype == object or dtype.type is list]  # noqa: E721
+    hashable = part.drop(columns=lists).reset_index(drop=True)
+    for name in lists:
+        hashable[name] = list(map(str, part[name]))
+    return part.iloc[np.argsort(pd.util.hash_pandas_object(hashable, index=False).to_numpy())]
 
 
 def _same(column: Any, y: Any) -> bool:

@@ -9,14 +9,13 @@ import dask
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 import zarr
 
 from dask_rrelu.cluster.executor import ambient_executor
 from dask_rrelu.data.frames import Extract, Frame
+from dask_rrelu.data.kinds import holds_codes
 from dask_rrelu.data.naming import check_width
-from dask_rrelu.data.values import CATEGORY, DATE, LIST, Column, as_labels, holds_codes
+from dask_rrelu.data.values import CATEGORY, DATE, LIST, Column, as_labels
 from dask_rrelu.data.variables import CATEGORIES, COLUMN_ORDER
 from dask_rrelu.storage import predictions
 from dask_rrelu.storage.locations import Location

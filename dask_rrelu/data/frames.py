@@ -15,6 +15,7 @@ from dask.delayed import Delayed
 
 from dask_rrelu.cluster.recipe import Sealed
 from dask_rrelu.core.errors import InputError
+from dask_rrelu.data.kinds import SAMPLE_VALUES, describe, sample_of
 from dask_rrelu.data.naming import Directory, check_distinct
 from dask_rrelu.data.table import Array, listed
 from dask_rrelu.data.values import (
@@ -26,13 +27,11 @@ from dask_rrelu.data.values import (
     Spelling,
     as_arrow,
     as_labels,
-    describe,
     kind_of_type,
-    sample_of,
     whole,
 )
 
-_SAMPLE_VALUES = 2048
+PIECE_BYTES = 32e6
 _SAMPLE_PIECES = 8
 
 
@@ -108,7 +107,7 @@ class Frame:
         spread = set(np.linspace(0, len(self.pieces) - 1, 1 if only_lists else _SAMPLE_PIECES).astype(int).tolist())
         for chosen in (spread, set(range(len(self.pieces))) - spread):
             if chosen and (empty := [name for name in names if not any(map(len, found[name]))]):
-                sample = partial(_sample, size=max(16, _SAMPLE_VALUES // len(chosen)))
+                sample = partial(_sample, size=max(16, SAMPLE_VALUES // len(chosen)))
                 for arrays in dask.compute(*self.tasks(sample, empty, sorted(chosen))):
                     for name, values in zip(empty, arrays, strict=True):
                         found[name].append(values)
@@ -158,7 +157,8 @@ def from_dataframe(data: Any) -> Frame:
 def _levels(data: pd.DataFrame) -> dict[str, pd.Index]:
     levels = {}
     for place, name in enumerate(data.index.names):
-        if isinstance(values := data.index.get_level_values(place), pd.DatetimeIndex) or name is not None:
+        values = data.index.get_level_values(place)
+        if isinstance(values, pd.DatetimeIndex | pd.PeriodIndex) or name is not None:
             levels["index" if name is None else str(name)] = values
     return levels
 

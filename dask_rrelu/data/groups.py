@@ -1,14 +1,20 @@
 """Group labels as 64-bit keys. Dates count by the day, and dates and numbers keep their order."""
 
+from typing import Any
+
 import dask
 import numpy as np
 import pandas as pd
 
+from dask_rrelu.core.errors import InputError
 from dask_rrelu.core.hashing import uniform
+from dask_rrelu.data.kinds import describe, sample_of
 from dask_rrelu.data.table import Array
+from dask_rrelu.data.values import DATE, LABEL_TYPES, Column, as_arrow, as_labels
 
 _SIGN = np.uint64(1 << 63)
 _PROBE_ROWS = 200_000
+_HEAD_ROWS = 1024
 
 
 def group_keys(values: np.ndarray, fractional: bool = False) -> np.ndarray:
@@ -22,6 +28,26 @@ def group_keys(values: np.ndarray, fractional: bool = False) -> np.ndarray:
         # Whole floats get the keys of integers, so that how a file stored them cannot change the split.
         return np.nan_to_num(values).astype(np.int64).view(np.uint64) ^ _SIGN
     return pd.util.hash_array(values.astype(str).astype(object) if values.dtype.kind in "OS" else values.astype(object))
+
+
+def with_dates(groups: Array) -> Array:
+    """Dates that come as text, `date` objects or periods would pass for names, whose neighbours are independent."""
+    if groups.dtype.kind not in "OU":
+        return groups
+    sample, column = sample_of(as_arrow(np.asarray(groups[:_HEAD_ROWS])), 16), Column("groups", DATE)
+    if describe(column.name, [sample], column.spelling).kind != DATE:
+        return groups
+    try:
+        if dask.is_dask_collection(groups):
+            as_labels(sample, column, 0)
+            return groups.map_blocks(_as_dates, column, meta=np.empty(0, LABEL_TYPES[DATE]))
+        return _as_dates(groups, column)
+    except InputError:  # such as 01/02/2024, which names a day well enough
+        return groups
+
+
+def _as_dates(values: np.ndarray, column: Column, block_info: Any = None) -> np.ndarray:
+    return as_labels(as_arrow(values), column, block_info[0]["array-location"][0][0] if block_info else 0)
 
 
 def has_fractions(values: Array | None) -> bool:

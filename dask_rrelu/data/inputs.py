@@ -12,8 +12,9 @@ import pandas as pd
 from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.data.arrays import array_table
-from dask_rrelu.data.companions import check_label_column, check_order, joined
+from dask_rrelu.data.companions import as_series, check_label_column, check_order, date_index, in_fixed_order, joined
 from dask_rrelu.data.frames import Frame, from_dataframe
+from dask_rrelu.data.groups import with_dates
 from dask_rrelu.data.naming import Choice, check_distinct, check_width
 from dask_rrelu.data.table import Table, listed
 from dask_rrelu.data.tabular import frame_table
@@ -34,6 +35,7 @@ def as_table(
     """`groups=None` looks for the rows' groups in the data. `known` are the names that a fitted model knows."""
     choice = X if isinstance(X, Choice) else Choice(X)
     given = {"y": y, "sample_weight": sample_weight, "groups": None if groups is False else groups, "by": by}
+    given = {role: as_series(value) for role, value in given.items()}
     table = _read(choice, given, groups is None, known)
     check_width(table.n_features, table.n_rows)
     check_distinct(table.names.features or ())
@@ -45,6 +47,8 @@ def as_table(
         features=_numeric(table.features, "X"),
         labels=None if table.labels is None else _numeric(table.labels, f"The label {table.names.label!r}"),
         weights=None if table.weights is None else _numeric(table.weights, "sample_weight"),
+        groups=None if table.groups is None else with_dates(table.groups),
+        label_came_apart=bool(table.names.features) and choice.names is None and not isinstance(y, str),
     )
 
 
@@ -70,10 +74,16 @@ def _read(choice: Choice, given: dict[str, Any], find_groups: bool, known: Names
         if any(isinstance(name, str) for name in X.columns) or not all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
             if not known and choice.names is None:
                 check_label_column(X, given["y"], choice.drop)
-            X, given = (X, given) if isinstance(X, pd.DataFrame) else joined(X, given)
+            if not isinstance(X, pd.DataFrame):
+                X, given = joined(X, given)
+                self_contained = given["y"] is not None and all(isinstance(v, str | None) for v in given.values())
+                X = in_fixed_order(X) if self_contained else X
             return frame_table(choice._replace(data=from_dataframe(X)), given, find_groups, known)
+        given = given | {"groups": date_index(X)} if find_groups else given
     elif isinstance(X, str | os.PathLike):
         raise InputError("X is a path; expected data. Pass open_data(path).")
+    elif isinstance(X, list) and X and isinstance(X[0], dict):
+        return _read(choice._replace(data=pd.DataFrame(X)), given, find_groups, known)
     elif type(X) is dict or isinstance(X, pd.Series):
         raise InputError(
             f"X is a {type(X).__name__}; expected a table. Reshape your data: pd.DataFrame([X]) if it is one row, or "

@@ -27,8 +27,8 @@ def choose_features(
     `categories` are features whose values are names, even where they look like numbers.
     """
 
-    def several(names: Sequence[str]) -> tuple[str, ...]:
-        return (names,) if isinstance(names, str) else tuple(names)
+    def several(names: Sequence[str] | None) -> tuple[str, ...]:
+        return () if names is None else tuple(map(str, [names] if isinstance(names, str | int) else names))
 
     return Choice(data, None if names is None else several(names), several(drop), several(categories))
 

@@ -18,35 +18,42 @@ import xarray as xr
 
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.data.conversion import in_order, stored_columns, stored_values, write_zarr
+from dask_rrelu.data.csv_files import CSV
 from dask_rrelu.data.frames import Extract, Frame
 from dask_rrelu.data.layout import Layout
-from dask_rrelu.data.stores import CSV, NETCDF, PARQUET
+from dask_rrelu.data.parquet import PARQUET
+from dask_rrelu.data.stores import NETCDF
 from dask_rrelu.data.values import NUMBER, PLAIN_NUMBER, Column, as_arrow
 from dask_rrelu.storage import predictions
 from dask_rrelu.storage.locations import Location
-from dask_rrelu.storage.publishing import check_target, check_writable, publish, publish_file
+from dask_rrelu.storage.publishing import check_target, publish, publish_file
 
 PREDICTION = "prediction"
+_OTHER_FORMATS = {*CSV, *PARQUET, *NETCDF, ".zip", ".bz2", ".xz", ".json", ".jsonl", ".xls", ".xlsx", ".html", ".npy"}
+_OTHER_FORMATS |= {".arrow", ".feather", ".h5"}
 
 
 def is_table_file(location: Location) -> bool:
     return location.suffix in (*CSV, *PARQUET)
 
 
+def check_named_like_zarr(location: Location, expected: str) -> None:
+    """Whoever asks for out.xlsx, or for standard output, does not want a Zarr folder of that name."""
+    if location.suffix in _OTHER_FORMATS or location.compression or str(location) == "-":
+        raise InputError(f"{location} is no format that this command writes; expected a name ending in {expected}.")
+
+
 def check_predictions_target(location: Location, ids: Sequence[str]) -> None:
     """Refuse to replace anything but earlier predictions. A file counts as that if it has just the same columns."""
     if PREDICTION in ids:
         raise InputError(f"An id column cannot be called {PREDICTION!r}. Rename it.")
-    if location.suffix in (*NETCDF, ".zip", ".json", ".xlsx"):
-        raise InputError(f"Predictions cannot be written as {location.suffix}; expected .csv, .parquet or .zarr.")
     if not is_table_file(location):
+        check_named_like_zarr(location, ".csv, .parquet or .zarr")
         check_target(location, predictions.KIND)
         return
-    check_writable(location)
-    if location.exists() and _header(location) != [
-        *(ids if location.suffix in PARQUET else _inert_names(ids)),
-        PREDICTION,
-    ]:
+    location.check_writable()
+    header = [*(ids if location.suffix in PARQUET else _inert_names(ids)), PREDICTION]
+    if location.exists() and _header(location) != header:
         raise InputError(
             f"{location} exists and is not a table of predictions with these columns, so it was left alone. "
             "Choose another path, or remove it."
@@ -90,7 +97,8 @@ def _write_file(location: Location, ids: Sequence[str], carried: list[Any], valu
     blocks = _blocks(carried, values, counts)
     # NaN stays NaN: as a null it would be an empty line in CSV, which readers skip.
     tables = (pa.table([*arrays, predicted], [*ids, PREDICTION]) for *arrays, predicted in blocks)
-    publish_file(location, partial(_write_parquet if location.suffix in PARQUET else _write_csv, tables))
+    write = _write_parquet if location.suffix in PARQUET else partial(_write_csv, location)
+    publish_file(location, partial(write, tables))
     return counts[0], counts[1]
 
 
@@ -114,14 +122,14 @@ def _header(location: Location) -> list[str] | None:
     try:
         if location.suffix in PARQUET:
             return pyarrow.parquet.read_schema(location.path, filesystem=location.fs).names
-        with location.fs.open(location.path, "rb", compression="infer") as file:
-            return next(csv.reader(io.TextIOWrapper(file, "utf-8"), delimiter=_delimiter(location.path)), None)
+        with location.fs.open(location.path, "rb") as raw, pa.input_stream(raw, location.compression) as file:
+            return next(csv.reader(io.TextIOWrapper(file, "utf-8"), delimiter=_delimiter(location)), None)
     except (OSError, ValueError, csv.Error, pa.ArrowException):
         return None
 
 
-def _delimiter(path: str | Path) -> str:
-    return "\t" if Location(path).suffix == ".tsv" else ","
+def _delimiter(location: Location) -> str:
+    return "\t" if location.suffix == ".tsv" else ","
 
 
 def _write_parquet(tables: Iterator[pa.Table], path: Path) -> None:
@@ -131,10 +139,10 @@ def _write_parquet(tables: Iterator[pa.Table], path: Path) -> None:
             writer.write_table(table.cast(first.schema))
 
 
-def _write_csv(tables: Iterator[pa.Table], path: Path) -> None:
-    with pa.output_stream(path) as file:
+def _write_csv(location: Location, tables: Iterator[pa.Table], path: Path) -> None:
+    with pa.output_stream(path, location.compression) as file:
         for number, table in enumerate(tables):
-            options = pyarrow.csv.WriteOptions(include_header=not number, delimiter=_delimiter(path))
+            options = pyarrow.csv.WriteOptions(include_header=not number, delimiter=_delimiter(location))
             columns = [_inert(values, name) for name, values in zip(table.column_names, table.columns, strict=True)]
             pyarrow.csv.write_csv(pa.table(columns, _inert_names(table.column_names)), file, options)
 

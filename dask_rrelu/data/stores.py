@@ -4,13 +4,13 @@ import os
 from typing import Any
 
 from dask_rrelu.core.errors import InputError, check_choice
+from dask_rrelu.data.csv_files import CSV, open_csv
 from dask_rrelu.data.decoding import decode
-from dask_rrelu.data.table_files import open_csv, open_parquet, parquet_files
+from dask_rrelu.data.parquet import PARQUET, open_parquet, parquet_files
 from dask_rrelu.data.values import Spelling
 from dask_rrelu.data.zarr_groups import open_zarr
 from dask_rrelu.storage.locations import Location
 
-CSV, PARQUET = (".csv", ".tsv", ".txt"), (".parquet", ".parq", ".pq")
 NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
 
 

@@ -29,6 +29,7 @@ class Table:
     group_name: str | None = None
     segment_name: str | None = None
     label_units: str | None = None
+    label_came_apart: bool = False  # as values, beside named features that nobody chose
     grid: tuple[Axis, ...] = ()  # a grid's dimensions, in the order of the rows
     restore: Callable[[Array, dict[str, Any]], Any] = _as_they_are  # one value a row, in the input's own shape
 

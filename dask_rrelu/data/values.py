@@ -1,10 +1,8 @@
-"""The kind of a column, and its values as numbers. Every reader goes through here, so that all of them agree."""
+"""A column's values as numbers. Every reader goes through here, so that all of them agree."""
 
 import hashlib
 import re
-import statistics
 import unicodedata
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,14 +18,6 @@ LABEL_TYPES: dict[str, Any] = {NUMBER: np.float64, DATE: "datetime64[us]", CATEG
 
 _MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None"])
 PLAIN_NUMBER = r"(?i)^([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?|true|false)$"
-_CODE = r"^(0\d+|\d{16,})$"  # digits that a float would not give back
-# These two are wide on purpose: what looks like a number or a date is read as one or refused, never made a category.
-_LIKE_NUMBER = PLAIN_NUMBER + r"|^[^\pL\d]*\d[\d.,'\x{2019}\pZ]*(e[-+]?\d+)?[^\pL\d]*$"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_LIKE_DATE = (
-    r"(?i)^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}})([ T,].*)?$"
-)
 
 
 class Spelling(NamedTuple):
@@ -53,6 +43,8 @@ def as_arrow(values: np.ndarray | pd.Series) -> pa.Array:
         values = np.asarray(values)
     if isinstance(values.dtype, pd.CategoricalDtype) and isinstance(values.dtype.categories, pd.IntervalIndex):
         values = pd.Series(values).cat.rename_categories(str)  # as pandas.cut makes
+    if isinstance(values, np.ndarray) and len(values) and isinstance(values[0], pd.Period):
+        values = pd.Series(values)  # which finds their type
     if isinstance(values, np.ndarray) and values.dtype.kind in "TU":
         values = values.astype(object)
     try:
@@ -73,53 +65,11 @@ def kind_of_type(dtype: pa.DataType) -> str | None:
         return NUMBER
     if is_a.is_duration(dtype) or is_a.is_time(dtype):
         return NUMBER
-    if is_a.is_timestamp(dtype) or is_a.is_date(dtype):
+    if is_a.is_timestamp(dtype) or is_a.is_date(dtype) or _is_period(dtype):
         return DATE
     if is_a.is_list(dtype) or is_a.is_large_list(dtype) or is_a.is_fixed_size_list(dtype):
         return LIST
     return CATEGORY if is_a.is_dictionary(dtype) else None
-
-
-def sample_of(values: pa.Array, size: int) -> pa.Array:
-    """Up to `size` values that are not missing, from all over the column."""
-
-    def spread(values: pa.Array) -> pa.Array:
-        return values.take(np.linspace(0, len(values) - 1, min(size, len(values))).astype(int))
-
-    if not _is_text(values.type):
-        return spread(values.drop_null())
-    sample = _tidy(spread(values)).drop_null()
-    return sample if 2 * len(sample) > size else spread(_tidy(values).drop_null())
-
-
-def describe(name: str, samples: list[pa.Array], spelling: Spelling, *, plain: bool = False) -> Column:
-    """A column, by what most of its distinct values look like. If `plain`, one odd value makes it a category."""
-    samples = [sample for sample in samples if len(sample)]
-    kinds = {kind_of_type(sample.type) for sample in samples}
-    if lengths := [len(row) for sample in samples if kind_of_type(sample.type) == LIST for row in sample]:
-        return Column(name, LIST, spelling, statistics.median_high(lengths))
-    if len(kinds) <= 1 and None not in kinds:
-        return Column(name, next(iter(kinds), None) or NUMBER, spelling)
-    if not all(kind_of_type(sample.type) or _is_text(sample.type) for sample in samples):
-        return Column(name, CATEGORY, spelling)  # it is refused if it is ever read
-    words = pc.unique(pa.chunked_array([_text(sample, name) for sample in samples], pa.large_string()))
-    if not (plain or spelling.date_format):
-        with suppress(pa.ArrowInvalid):  # much quicker than the patterns
-            words.cast(pa.float64())
-            return Column(name, NUMBER, spelling)
-
-    def share(pattern: str) -> float:
-        return pc.mean(pc.match_substring_regex(words, pattern)).as_py() or 0
-
-    dated = spelling.date_format and _parse_dates(words, spelling).notna().mean() >= 0.5
-    if dated or share(_LIKE_DATE) >= 0.5:
-        return Column(name, DATE, spelling)
-    numeric = share(PLAIN_NUMBER) == 1 and not holds_codes([words]) if plain else share(_LIKE_NUMBER) >= 0.5
-    return Column(name, NUMBER if numeric else CATEGORY, spelling)
-
-
-def holds_codes(samples: list[pa.Array]) -> bool:
-    return any(pc.any(pc.match_substring_regex(words, _CODE)).as_py() for words in samples)
 
 
 def as_features(values: pa.Array, column: Column, first: int) -> np.ndarray:
@@ -134,24 +84,28 @@ def as_features(values: pa.Array, column: Column, first: int) -> np.ndarray:
 def as_labels(values: pa.Array, column: Column, first: int) -> np.ndarray:
     """Values that a person can read: numbers, dates or text. A missing one is NaN, NaT or None."""
     if column.kind == CATEGORY:
-        return _text(values, column.name).to_numpy(zero_copy_only=False)
+        return as_text(values, column.name).to_numpy(zero_copy_only=False)
     if column.kind == WHOLE:
         return values.to_numpy(zero_copy_only=False)
     return _dates(values, column, first) if column.kind == DATE else as_features(values, column, first)
 
 
-def _is_text(dtype: pa.DataType) -> bool:
+def is_text(dtype: pa.DataType) -> bool:
     return pa.types.is_string(dtype) or pa.types.is_large_string(dtype)
 
 
-def _tidy(text: pa.Array) -> pa.Array:
+def _is_period(dtype: pa.DataType) -> bool:
+    return getattr(dtype, "extension_name", None) == "pandas.period"
+
+
+def tidy(text: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(text)
     return pc.if_else(pc.is_in(text, _MISSING), None, text)
 
 
-def _text(values: pa.Array, name: str) -> pa.Array:
+def as_text(values: pa.Array, name: str) -> pa.Array:
     try:
-        return _tidy(values.cast(pa.large_string()))
+        return tidy(values.cast(pa.large_string()))
     except pa.ArrowException as error:
         raise InputError(
             f"Column {name!r} has the type {values.type}; expected numbers, dates or text. Convert or drop it."
@@ -160,7 +114,7 @@ def _text(values: pa.Array, name: str) -> pa.Array:
 
 def _keys(values: pa.Array, column: Column) -> np.ndarray:
     """52 bits of a hash of the text, which a float64 holds exactly. Stored models depend on it."""
-    coded = _text(values, column.name).dictionary_encode()
+    coded = as_text(values, column.name).dictionary_encode()
     # Readers differ on whether a code is 1 or 1.0, on True or true, and on how accents are composed.
     words = pc.replace_substring_regex(coded.dictionary, r"^(-?\d+)\.0+$", r"\1").to_pylist()
     words = [
@@ -184,7 +138,7 @@ def _numbers(values: pa.Array, column: Column, first: int) -> np.ndarray:
             return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         except pa.ArrowException:
             pass  # words for "missing", booleans, or a mistake
-    given = text = _text(values, column.name)
+    given = text = as_text(values, column.name)
     if comma:  # a point is then a mark of thousands or a slip, and is refused
         text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
     if (row := pc.index(pc.match_substring_regex(text, PLAIN_NUMBER), False).as_py()) >= 0:
@@ -205,7 +159,7 @@ def _not_a_number(word: str, column: Column, row: int) -> str:
     )
 
 
-def _parse_dates(words: pa.Array, spelling: Spelling) -> pd.DatetimeIndex:
+def parse_dates(words: pa.Array, spelling: Spelling) -> pd.DatetimeIndex:
     try:
         return pd.to_datetime(words.to_pylist(), format=spelling.date_format or "ISO8601", utc=True, errors="coerce")
     except ValueError as error:
@@ -214,10 +168,12 @@ def _parse_dates(words: pa.Array, spelling: Spelling) -> pd.DatetimeIndex:
 
 def _dates(values: pa.Array, column: Column, first: int) -> np.ndarray:
     """In UTC, if they have a time zone."""
+    if _is_period(values.type):
+        values = pa.array(values.to_pandas().dt.start_time)
     if kind_of_type(values.type) == DATE:
         return values.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
-    coded = _text(values, column.name).dictionary_encode()
-    parsed = _parse_dates(coded.dictionary, column.spelling).tz_localize(None).to_numpy("datetime64[us]")
+    coded = as_text(values, column.name).dictionary_encode()
+    parsed = parse_dates(coded.dictionary, column.spelling).tz_localize(None).to_numpy("datetime64[us]")
     dates = np.r_[parsed, np.datetime64("NaT", "us")][coded.indices.fill_null(-1).to_numpy()]
     if (bad := np.isnat(dates) & coded.is_valid().to_numpy(zero_copy_only=False)).any():
         row = int(np.argmax(bad))

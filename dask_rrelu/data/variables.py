@@ -10,6 +10,7 @@ import xarray as xr
 from dask_rrelu.core.checks import Names
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.data.decoding import checked
+from dask_rrelu.data.kinds import SAMPLE_VALUES, describe, sample_of
 from dask_rrelu.data.layout import Labelled, holds_dates, is_time
 from dask_rrelu.data.naming import (
     Choice,
@@ -21,21 +22,9 @@ from dask_rrelu.data.naming import (
     split_item,
 )
 from dask_rrelu.data.table import listed, name_of
-from dask_rrelu.data.values import (
-    CATEGORY,
-    DATE,
-    NUMBER,
-    Column,
-    Spelling,
-    as_arrow,
-    as_features,
-    as_labels,
-    describe,
-    sample_of,
-)
+from dask_rrelu.data.values import CATEGORY, DATE, NUMBER, Column, Spelling, as_arrow, as_features, as_labels
 
 COLUMN_ORDER, CATEGORIES = "rrelu_columns", "rrelu_categories"  # attributes of a converted table
-_SAMPLE_VALUES = 2048
 
 
 class Source(NamedTuple):
@@ -144,6 +133,11 @@ def _feature_dim(X: xr.DataArray, label_dims: tuple[Any, ...] | None, known: str
     if X.ndim < 2:
         raise InputError(f"X has the dimensions {listed(X.dims)}; expected one for the rows and one for the features.")
     spare = [dim for dim in X.dims if dim not in (label_dims or ())]
+    if not spare:
+        raise InputError(
+            f"The label has every dimension of X ({listed(X.dims)}); expected one more in X, for the features. "
+            "If X is one feature, pass X.to_dataset()."
+        )
     if len(spare) == 1:
         return spare[0]
     if known in spare:
@@ -190,11 +184,11 @@ def _fitted_items(data: xr.DataArray, features: tuple[str, ...], known: str | No
 
 def _kind(data: xr.DataArray) -> str:
     if not isinstance(data.dtype, np.dtype):  # one of pandas' types
-        return describe(str(data.name), [_sample(data.to_series(), _SAMPLE_VALUES)], Spelling()).kind
+        return describe(str(data.name), [_sample(data.to_series(), SAMPLE_VALUES)], Spelling()).kind
     if data.dtype.kind not in "OSTU":
         return DATE if data.dtype.kind == "M" else NUMBER
     blocks = data.data.to_delayed().ravel() if data.chunks else [data.values]
-    size = max(16, _SAMPLE_VALUES // len(blocks))
+    size = max(16, SAMPLE_VALUES // len(blocks))
     samples = dask.compute(*(dask.delayed(_sample, pure=False)(block, size) for block in blocks))
     return describe(str(data.name), list(samples), Spelling()).kind
 

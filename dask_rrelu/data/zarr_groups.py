@@ -60,7 +60,9 @@ def _address(location: Location) -> tuple[str, str]:
             roots = [path for path in map(Path, archive.namelist()) if path.name in ("zarr.json", ".zgroup", ".zarray")]
     except zipfile.BadZipFile as error:
         raise InputError(f"{location} cannot be read as a zip file: {error}. Restore it from a copy.") from error
-    return location.url, min(("/".join(root.parent.parts) for root in roots), key=len, default="")
+    if not roots:
+        raise InputError(f"{location} holds no Zarr store, which is all that is read from a zip file. Unpack it.")
+    return location.url, min(("/".join(root.parent.parts) for root in roots), key=len)
 
 
 def _store(url: str) -> Any:

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from numbers import Integral
 from typing import Any, Self
 
+import dask
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -16,6 +17,7 @@ from dask_rrelu.core.errors import InputError, check_choice, check_count, check_
 from dask_rrelu.core.protocol import Memory, Observer
 from dask_rrelu.core.records import Convergence, RowCounts, Tuning
 from dask_rrelu.data.inputs import as_table, labelled_rows
+from dask_rrelu.data.mapping import map_rows
 from dask_rrelu.data.table import Table
 from dask_rrelu.estimators.predicting import Predicting
 from dask_rrelu.estimators.reporting import model_card
@@ -69,6 +71,16 @@ class KernelMachine(Predicting, RegressorMixin, BaseEstimator):
         if not self.convergence_.converged:
             warnings.warn(summaries.describe_convergence(self.convergence_), ConvergenceWarning, stacklevel=2)
         return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R^2, on the rows that have a label and a prediction."""
+        from sklearn.metrics import r2_score  # slow to import
+
+        table = labelled_rows(self._table(X, y=y, sample_weight=sample_weight))
+        predictions = map_rows(table, self._fitted.predictor.predict)
+        labels, predictions, weights = dask.compute(table.labels, predictions, table.weights)
+        kept = ~(np.isnan(labels) | np.isnan(predictions))
+        return r2_score(labels[kept], predictions[kept], sample_weight=None if weights is None else weights[kept])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a Zarr store that `load` reads. It replaces an earlier model at `path`, and nothing else."""

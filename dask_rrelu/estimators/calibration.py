@@ -3,6 +3,7 @@
 import numpy as np
 
 from dask_rrelu.core.certificate import Grouping, Scored, certify
+from dask_rrelu.core.errors import UNSCORED, InputError
 from dask_rrelu.core.holdout import Promise, check_support, take_census
 from dask_rrelu.core.partitions import Batch, select
 from dask_rrelu.core.protocol import Rows
@@ -20,6 +21,8 @@ def calibrate_on(
     """`rows` are about `n_rows` rows of `table`."""
     scored = rows.map(_with_scores_as_features, rows.share(predictor)).keep(n_rows * _SCORED_BYTES)
     census = take_census(scored, promise, seed)
+    if not census.tally.zeros + census.tally.others:
+        raise InputError(f"No row can be used: each lacks a label, or has {UNSCORED}. Check the data.")
     check_support(census, promise, len(census.draws))
     # Numbered groups may well be days. Numbers that never repeat are row names, but dates are dates.
     in_order = table.groups_have_order if census.grouped else table.groups_are_dates

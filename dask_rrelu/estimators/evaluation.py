@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dask_rrelu.core.errors import InputError
+from dask_rrelu.core.errors import UNSCORED, InputError
 from dask_rrelu.core.metrics import Design, Tables, merge_results, row_sums, summarise, tabulate_results
 from dask_rrelu.core.partitions import Batch
 from dask_rrelu.core.protocol import Rows
@@ -44,8 +44,8 @@ def conclude(tables: Tables, design: Design) -> Evaluation:
     result = summarise(tables, design)
     if not result.n_rows:
         raise InputError(
-            f"No row can be evaluated: {result.n_unlabelled:,} have no label, and {result.n_unscored:,} have NaN in a "
-            "feature that had none in training. Check the label and the features."
+            f"No row can be evaluated: {result.n_unlabelled:,} have no label, and {result.n_unscored:,} have "
+            f"{UNSCORED}. Check the label and the features."
         )
     return result
 

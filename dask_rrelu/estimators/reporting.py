@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dask_rrelu.core.detail import Detail, Layout, ScoreBins, gather_detail, lay_out, merge_detail
-from dask_rrelu.core.fingerprint import Fingerprint, fingerprint
+from dask_rrelu.core.fingerprint import Fingerprint, fingerprint, merge_fingerprints
 from dask_rrelu.core.group_table import GroupTable
 from dask_rrelu.core.metrics import Design, Tables, merge_results, row_sums, summarise_periods, tabulate_results
-from dask_rrelu.core.partitions import Batch, add
+from dask_rrelu.core.partitions import Batch
 from dask_rrelu.data.table import Table
 from dask_rrelu.estimators.evaluation import check_model, conclude, prepare
 from dask_rrelu.kernels.predictor import Predictor
@@ -73,7 +73,7 @@ def _data_facts(model: "KernelMachine", X: Any, y: Any, groups: Any, by: Any) ->
         units=table.label_units or fitted.label_units,
         group_name=table.group_name or "the given groups" if design.grouped else None,
         segment_name=table.segment_name,
-        seen_in_training=hashes.digests()[0] == fitted.data_hash,
+        seen_in_training=fitted.has_seen(hashes),
     )
 
 
@@ -99,4 +99,4 @@ def _gather(batch: Batch, predictor: Predictor, layout: Layout) -> _Gathered:
 
 def _merge(left: _Gathered, right: _Gathered) -> _Gathered:
     tables, detail = merge_results(left.tables, right.tables), merge_detail(left.detail, right.detail)
-    return _Gathered(tables, detail, add(left.fingerprint, right.fingerprint))
+    return _Gathered(tables, detail, merge_fingerprints(left.fingerprint, right.fingerprint))

@@ -5,7 +5,7 @@ from typing import Any, Self
 from sklearn.utils import Tags
 
 from dask_rrelu.core.errors import InputError, check_number
-from dask_rrelu.core.fingerprint import fingerprint
+from dask_rrelu.core.fingerprint import fingerprint, merge_fingerprints
 from dask_rrelu.core.holdout import Promise
 from dask_rrelu.core.records import Certificate, Curve
 from dask_rrelu.data.inputs import labelled_rows
@@ -33,9 +33,9 @@ class ThresholdedMachine(KernelMachine):
                 "(--group NAME), or groups=False (--group none) if they are independent."
             )
         rows = partition(table, fitted.zero_below, reused=True)
-        if rows.sum(fingerprint).digests()[0] == fitted.data_hash:
+        if fitted.has_seen(rows.reduce(fingerprint, merge_fingerprints)):
             raise InputError(
-                "These are the rows that the model was fitted on, and its scores on them are too good to certify "
+                "This data holds rows that the model was fitted on, and its scores on them are too good to certify "
                 "anything. Calibrate on fresh rows, or fit again with the new fpr."
             )
         certificate, curve = calibrate_on(

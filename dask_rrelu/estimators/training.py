@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dask_rrelu.core.checks import Names
+from dask_rrelu.core.checks import check_label_is_not_copied
 from dask_rrelu.core.errors import InputError
+from dask_rrelu.core.fingerprint import Fingerprint, nested
 from dask_rrelu.core.holdout import Promise, Split, Tally, choose_split, left_in, set_aside, take_census
 from dask_rrelu.core.protocol import Memory, Observer
 from dask_rrelu.core.records import Certificate, Convergence, Curve, RowCounts, Tuning
@@ -45,6 +46,12 @@ class Fitted:
     seed: int
     certificate: Certificate | None = None
     curve: Curve | None = None
+    zero_hashes: np.ndarray | None = None
+
+    def has_seen(self, rows: Fingerprint) -> bool:
+        """Whether these are the rows of the fit, a part of them, or more that include them."""
+        same = rows.digests()[0] == self.data_hash
+        return same or (self.zero_hashes is not None and nested(self.zero_hashes, rows.zeros))
 
     def certified(self, certificate: Certificate, curve: Curve | None, group_name: str | None) -> "Fitted":
         """With a new threshold. Zero rows alone give no curve, and the old one still describes the scores."""
@@ -60,12 +67,7 @@ Learn = Callable[[Training, Control], Learned]
 
 def train(table: Table, settings: Settings, learn: Learn, seed: int, observer: Observer, memory: Memory) -> Fitted:
     promise = None if settings.fpr is None else Promise(settings.fpr, settings.confidence)
-    if settings.given_sphere and (feature := table.names.first_category):
-        raise InputError(
-            f"{feature} holds categories, but sphere='given' takes rows as they "
-            "are. Encode it as numbers, or use sphere='auto'."
-        )
-    check_memory(settings, table.n_rows, table.n_features)
+    _check_before_reading(table, settings)
     observer.phase("Reading")
     rows = partition(table, settings.zero_below, reused=True)
     census = take_census(rows, promise, seed)
@@ -76,7 +78,7 @@ def train(table: Table, settings: Settings, learn: Learn, seed: int, observer: O
     split = Split(0, seed) if promise is None else choose_split(census, promise, seed)
     training, strata = rows.map(left_in, split), Strata(tally, 1 - split.cut)
     survey = survey_rows(training, strata, table.n_features, seed, table.names)
-    _check_survey(survey, settings, tally, table.names)
+    _check_survey(survey, settings, tally, table)
     objective = Objective.for_labels(settings, survey)
     control = Control(settings.tol, settings.max_iter, seed, observer, memory)
     learned = learn(Training(training, survey, strata, objective), control)
@@ -95,6 +97,7 @@ def train(table: Table, settings: Settings, learn: Learn, seed: int, observer: O
         cut=learned.predictor.threshold,
         data_hash=data_hash,
         seed=seed,
+        zero_hashes=census.fingerprint.zeros,
     )
     if promise is None:
         return fitted
@@ -103,7 +106,19 @@ def train(table: Table, settings: Settings, learn: Learn, seed: int, observer: O
     return fitted.certified(*calibrate_on(held_out, n_held, table, fitted.predictor, promise, seed), table.group_name)
 
 
-def _check_survey(survey: Survey, settings: Settings, tally: Tally, names: Names) -> None:
+def _check_before_reading(table: Table, settings: Settings) -> None:
+    if settings.given_sphere and (feature := table.names.first_category):
+        raise InputError(
+            f"{feature} holds categories, but sphere='given' takes rows as they are. "
+            "Encode it as numbers, or use sphere='auto'."
+        )
+    check_memory(settings, table.n_rows, table.n_features)
+
+
+def _check_survey(survey: Survey, settings: Settings, tally: Tally, table: Table) -> None:
+    names = table.names
+    if table.label_came_apart:
+        check_label_is_not_copied(survey.sample, names, settings.zero_below)
     if settings.reliable and survey.largest_label <= 0:
         raise InputError(
             f"All {tally.others:,} positive labels fell among the held-out rows, leaving none to learn from. "

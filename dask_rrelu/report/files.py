@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dask_rrelu.core.errors import InputError
 from dask_rrelu.storage.locations import Location
-from dask_rrelu.storage.publishing import check_writable, publish_file
+from dask_rrelu.storage.publishing import publish_file
 
 _OPENING = b"<!DOCTYPE html>\n<!-- dask-rrelu report -->"
 
@@ -17,7 +17,8 @@ def title_for(model: str, data: str) -> str:
 
 def check_report_path(path: str | os.PathLike[str]) -> None:
     """Refuse a path that cannot be written, or that holds anything but a report or an empty file."""
-    check_writable(location := Location(path))
+    location = Location(path)
+    location.check_writable()
     fs, name = location.fs, location.path
     if location.exists() and not (fs.isfile(name) and fs.cat_file(name, start=0, end=len(_OPENING)) in (_OPENING, b"")):
         raise InputError(f"{location} exists and is not a report, so it was left alone. Choose another path.")

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
+from dask_rrelu.core.errors import UNSCORED
 from dask_rrelu.core.records import Certificate, Convergence, Curve, Evaluation, Interval, RowCounts, Tuning
 
 _ROUND_RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 _VERDICTS = {
-    "consistent": "This data is consistent with the certified rate.",
-    "inconclusive": "This data neither confirms nor contradicts the certified rate.",
-    "violated": "This data VIOLATES the certified rate, so it is unlike the held-out data. Calibrate on such rows.",
+    "consistent": "This data is consistent with the model's false-positive rate.",
+    "inconclusive": "This data neither confirms nor contradicts the model's false-positive rate.",
+    "violated": "This data VIOLATES the model's rate, so it is unlike the held-out data. Calibrate on such rows.",
 }
 
 
@@ -59,7 +60,7 @@ def describe_certificate(certificate: Certificate, group_name: str | None = None
 def describe_coverage(result: Evaluation) -> str:
     skipped = {
         "with no label": result.n_unlabelled,
-        "with a missing feature that the model cannot score": result.n_unscored,
+        f"with {UNSCORED}": result.n_unscored,
     }
     left_out = "".join(f"; left out {n:,} {why}" for why, n in skipped.items() if n)
     return f"Evaluated {result.n_rows:,} rows{left_out}."

@@ -30,6 +30,7 @@ class Checkpoint(Memory):
         self._interval = parse_timedelta(dask.config.get("rrelu.checkpoint-interval", "30 seconds"))
         if location.fs.isfile(location.path):
             raise InputError(f"The checkpoint path {location} is a file; expected a folder. Choose another path.")
+        (location / "checkpoint").check_writable()  # the first write may come only after all the work
         self._states: dict[str, Any] = next(filter(None, map(self._read, reversed(self._numbers()))), {})
         self._due = time.monotonic() + self._interval
 

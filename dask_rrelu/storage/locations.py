@@ -2,23 +2,24 @@
 
 import os
 import re
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from dask_rrelu.core.errors import InputError
-
-_SECRET = re.compile(r"(?<=://)[^/@:]*:.*@|(?<=https://)[^/]*@|\?.*", re.DOTALL)  # password, token, signature
+from dask_rrelu.core.errors import InputError, without_secrets
 
 
 class Location:
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not (isinstance(path, str | os.PathLike) and os.fspath(path)):
+            found = "empty" if isinstance(path, str) else f"of the type {type(path).__name__}"
+            raise InputError(f"The path is {found}; expected the name of one file or folder, or a URL.")
         self._given = os.fspath(path)
-        if "://" in self._given and _SECRET.search(self._given):
+        if without_secrets(self._given) != self._given:
             # A URL travels in task graphs, and from there into the logs of the scheduler and the workers.
             raise InputError(
-                f"The URL of {_SECRET.sub('', self._given)} holds a password or a query. Leave that out, and give "
+                f"The URL of {without_secrets(self._given)} holds a password or a query. Leave that out, and give "
                 "every process its credentials through its environment, such as AWS_ACCESS_KEY_ID."
             )
         try:
@@ -39,6 +40,11 @@ class Location:
         """In lower case, and that of the content if the file is compressed."""
         return PurePosixPath(re.sub(r"\.(gz|zst)$", "", self.path.lower())).suffix
 
+    @property
+    def compression(self) -> str | None:
+        """As Arrow names it."""
+        return {".gz": "gzip", ".zst": "zstd"}.get(PurePosixPath(self.path.lower()).suffix)
+
     def exists(self) -> bool:
         try:
             return bool(self.fs.exists(self.path))
@@ -49,3 +55,11 @@ class Location:
         """The names in this folder."""
         paths = self.fs.ls(self.path, detail=False) if self.fs.isdir(self.path) else []
         return sorted(path.rstrip("/").rpartition("/")[2] for path in paths if path.rstrip("/") != self.path)
+
+    def check_writable(self) -> None:
+        if self.local:
+            ancestor = next(folder for folder in Path(self.path).resolve().parents if folder.exists())
+            if not (ancestor.is_dir() and os.access(ancestor, os.W_OK)):
+                raise InputError(f"{self} cannot be written: {ancestor} is not a writable folder. Choose another path.")
+        elif "s3" in self.fs.protocol and not Location(f"s3://{(bucket := self.path.partition('/')[0])}").exists():
+            raise InputError(f"{self} cannot be written: there is no bucket {bucket!r}, or no right to see it.")

@@ -37,18 +37,9 @@ def unfinished(location: Location) -> bool:
     return "zarr.json" not in entries and any(map(_DRAFT.fullmatch, entries))
 
 
-def check_writable(location: Location) -> None:
-    if location.local:
-        ancestor = next(folder for folder in Path(location.path).resolve().parents if folder.exists())
-        if not (ancestor.is_dir() and os.access(ancestor, os.W_OK)):
-            raise InputError(f"{location} cannot be written: {ancestor} is not a writable folder. Choose another path.")
-    elif "s3" in location.fs.protocol and not Location(f"s3://{(bucket := location.path.partition('/')[0])}").exists():
-        raise InputError(f"{location} cannot be written: there is no bucket {bucket!r}, or no right to see it.")
-
-
 def check_target(location: Location, kind: str) -> None:
     """Refuse a path that cannot be written, or that holds anything but an earlier store of this kind."""
-    check_writable(location)
+    location.check_writable()
     if not location.exists():
         return
     drafts = list(filter(_DRAFT.fullmatch, everything := location.entries()))
@@ -89,7 +80,7 @@ def publish(location: Location, kind: str, write: Writer, *, by_pointer: bool = 
 
 def publish_file(location: Location, write: Callable[[Path], None]) -> None:
     """`write(path)` makes a local file, which then replaces whatever file is at `location`."""
-    check_writable(location)
+    location.check_writable()
     target = Path(location.path).resolve() if location.local else Path(tempfile.gettempdir(), Path(location.path).name)
     with _workshop(target) as workshop:
         write(new := workshop / f"new-{target.name}")
