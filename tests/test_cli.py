@@ -114,6 +114,9 @@ def test_a_grid_with_chosen_features_and_a_checkpoint(run, tmp_path):
     xr.testing.assert_equal(
         pd.read_parquet("cells.parquet").set_index(["time", "lat", "lon"]).to_xarray().prediction, written
     )
+    data.isel(time=3, lat=2, lon=1).to_netcdf("cell.nc")
+    run("predict m.zarr cell.nc cell.csv")
+    assert pd.read_csv("cell.csv").prediction.tolist() == pytest.approx([float(written[3, 2, 1])])
     assert "other settings (fpr)" in run(f"{line} --fpr 0.1", 1).stderr
 
 
@@ -260,7 +263,7 @@ def test_an_error_on_a_worker_prints_no_traceback(tmp_path, train):
     assert result.returncode == 1
     assert [line for line in result.stderr.splitlines() if line.strip() and not line.startswith("Reading")] == [
         "Error: The label 'y' is -1 in row 55; expected 0 or more. Set such labels to 0, "
-        "or use KernelRegressor for labels of any sign."
+        "or to NaN if they mean missing, or use KernelRegressor for labels of any sign."
     ]
 
 

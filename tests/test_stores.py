@@ -214,3 +214,11 @@ def test_netcdf(file_format, tmp_path):
     (tmp_path / "short.nc").write_bytes(path.read_bytes()[:-2000])
     with pytest.raises(ValueError, match="cannot be read as NetCDF"):
         open_data(tmp_path / "short.nc")
+
+
+def test_a_time_in_months_groups_the_rows(tmp_path):
+    grid().assign_coords(time=("time", np.arange(240), {"units": "months since 2000-01-01"})).to_netcdf(
+        tmp_path / "g.nc"
+    )
+    table = as_table(open_data(tmp_path / "g.nc"), "rain", groups=None)
+    assert np.array_equal(np.asarray(table.groups), np.arange(4800) // 20)

@@ -3,6 +3,8 @@
 import gc
 import gzip
 import pickle
+import subprocess
+import sys
 
 import dask
 import dask.array as da
@@ -205,6 +207,12 @@ def test_dates_in_any_form_are_the_same_groups():
     np.testing.assert_array_equal(read(pd.DataFrame(X, days), X[:, 0])[3], days)
     names = days.dt.strftime("%d/%m/%Y")
     assert read(X, X[:, 0], groups=names)[3].tolist() == names.tolist()
+
+
+def test_periods_in_parquet_are_dates_in_a_new_process(tmp_path):
+    claims().assign(day=claims().day.dt.to_period("D")).to_parquet(tmp_path / "t.parquet")
+    script = "import dask_rrelu; print(dask_rrelu.open_data('t.parquet').describe(['day'])['day'].kind)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "date"
 
 
 def test_records_and_numbered_columns_are_tables():

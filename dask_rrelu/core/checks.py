@@ -60,6 +60,7 @@ def check_batch(batch: Batch, names: Names, zero_below: float | None) -> Batch:
     check_features(batch.features, batch.ids, names)
     if zero_below is None:
         return batch
-    refuse(labels < 0, label, labels, "0 or more. Set such labels to 0, or use KernelRegressor for labels of any sign")
+    mend = "Set such labels to 0, or to NaN if they mean missing, or use KernelRegressor for labels of any sign"
+    refuse(labels < 0, label, labels, f"0 or more. {mend}")
     # Compared in float32, a stored 0.1 is not "below" 0.1.
     return batch._replace(labels=np.where(labels < zero_below * (1 - 2.0**-23), 0, labels)) if zero_below else batch

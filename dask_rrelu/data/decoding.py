@@ -1,5 +1,6 @@
 """CF decoding that leaves zeros as zeros."""
 
+import re
 import sys
 
 import numpy as np
@@ -13,7 +14,7 @@ def decode(raw: xr.Dataset, where: str) -> xr.Dataset:
         if _masks_zero(values.attrs):
             del values.attrs["_FillValue"]
     try:
-        data = xr.decode_cf(raw, decode_timedelta=False)
+        data = xr.decode_cf(raw, decode_times=not _counts_months(raw), decode_timedelta=False)
     except (ValueError, OverflowError) as error:
         raise InputError(f"The attributes in {where} cannot be decoded: {error}") from error
     return data.assign({name: _with_true_zeros(values) for name, values in data.data_vars.items()})
@@ -43,6 +44,13 @@ def _with_true_zeros(values: xr.DataArray) -> xr.DataArray:
         # Unpacking with an offset turns 0 into a speck, which would count as a positive label.
         return _holding(values, values.where(~(abs(values) <= abs(encoding.get("scale_factor", 1)) / 2), 0))
     return values
+
+
+def _counts_months(raw: xr.Dataset) -> bool:
+    """Months and years have no fixed length, so xarray refuses them. As numbers they still order and group the rows."""
+    attributes = raw["time"].attrs if "time" in raw.dims else {}
+    uneven = re.match(r"(?i)(month|year)s? since", str(attributes.get("units")))
+    return bool(uneven) and attributes.get("calendar") != "360_day"
 
 
 def _masks_zero(attributes: dict) -> bool:

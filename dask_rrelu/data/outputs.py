@@ -74,7 +74,8 @@ def write_predictions(location: Location, frame: Frame, ids: Sequence[str], valu
 def with_ids(values: xr.DataArray, data: xr.Dataset, ids: Sequence[str]) -> xr.DataArray:
     if odd := [name for name in ids if not set(data[name].dims) <= set(values.dims)]:
         raise InputError(f"The id {odd[0]!r} has dimensions that the predictions lack. Choose another variable.")
-    return values.assign_coords({name: data[name].variable for name in ids})
+    values = values.assign_coords({name: data[name].variable for name in ids})
+    return values if values.ndim else values.expand_dims("sample")
 
 
 def id_columns(values: xr.DataArray) -> list[str]:
@@ -84,6 +85,7 @@ def id_columns(values: xr.DataArray) -> list[str]:
 
 def write_cells(location: Location, values: xr.DataArray) -> tuple[int, int]:
     """xarray's predictions as a table file, with one row a cell."""
+    values = values if values.chunks else values.chunk()  # a store's scalars and coordinates are not lazy
     layout = Layout(values, [(values, None)], None)
     ids, cells = id_columns(values), layout.flatten(values.variable)
     columns = [layout.flatten(values[name].variable).to_delayed() for name in ids]

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from dask.utils import natural_sort_key
@@ -15,6 +16,9 @@ from dask_rrelu.data.values import Spelling
 from dask_rrelu.storage.locations import Location
 
 PARQUET = ".parquet", ".parq", ".pq"
+
+# pandas tells Arrow of its types on first use. Until then, a file's periods would read as integers in this process.
+pa.array(pd.array([], "period[D]"))
 
 
 def parquet_files(location: Location) -> list[str]:
