@@ -124,7 +124,7 @@ def measure(job: Job, folder: Path) -> tuple[float, float]:
     opened, read, path = stored(job, folder)
     model, saved, repeats = ESTIMATORS[job.estimator](**job.parameters()), folder / "model.zarr", 1 + (job.n_rows < 5e5)
     if job.call != "fit":
-        X, y = (values[: min(50_000, job.n_rows - 1)] for values in claims(job.n_rows, job.n_features))
+        X, y = claims(min(50_000, job.n_rows - 1), job.n_features)  # other rows, as calibrate demands
         model.fit(pd.DataFrame(X).add_prefix("x") if job.interface in _TABLES else X, y).save(saved)
     if job.call in ("save", "load"):
         plain, centres = folder / "plain.zarr", model.fitted_.predictor.expansion.centres
