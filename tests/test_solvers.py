@@ -3,10 +3,19 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge
 
 from dask_rrelu import KernelRegressor, ReliableRegressor
+from dask_rrelu.cluster.rows import in_memory
+from dask_rrelu.core.partitions import Points
 from dask_rrelu.data.synthetic import planted
 from dask_rrelu.kernels import Multinomial, Network, Polynomial
+from dask_rrelu.kernels.expansion import Expansion
+from dask_rrelu.losses import Squared
+from dask_rrelu.solvers import landmark
+from dask_rrelu.solvers.basis import build_basis
+from dask_rrelu.solvers.curvature import Part
+from dask_rrelu.solvers.problem import Control, Problem
 from tests.helpers import LOSSES, QUICK, objective, reference_kernel, relative_loss
 from tests.oracles import convex_losses, explicit_features
 
@@ -133,3 +142,37 @@ def test_loss_holds_where_auto_switches_to_landmarks():
     below, above = (ReliableRegressor(**settings).fit(X[:n], y[:n]) for n in (20_000, 20_001))
     assert (below.convergence_.solver, above.convergence_.solver) == ("dual", "landmark")
     assert relative_loss(above, *test) <= 1.05 * relative_loss(below, *test)
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=str)
+def test_witnesses_bound_the_optimum(loss, monkeypatch):
+    (X, y), bounds, prove = planted(30_000, 4), [], landmark.lower_bound
+    monkeypatch.setattr(landmark, "lower_bound", lambda *args: bounds.append(prove(*args)) or bounds[-1])
+    settings = QUICK | {"fpr": None, "kernel": Multinomial(4), "loss": loss}
+    model = ReliableRegressor(**settings).fit(X, y)
+    assert model.convergence_.history[-1].objective * (1 - model.convergence_.gap) == pytest.approx(bounds[-1])
+    tight = ReliableRegressor(tol=1e-5, **settings).fit(X, y)
+    assert max(bounds) * model.ridge <= objective(tight, X, y) * (1 + 1e-6)
+
+
+def test_a_kept_hessian_vouches_only_for_rows_that_are_still_there(monkeypatch):
+    (X, y), kernel, sampled, part = planted(6000, 4), Multinomial(4), [], Part.of
+    monkeypatch.setattr(Part, "of", lambda rows, *rest: sampled.append(len(rows.ids)) or part(rows, *rest))
+
+    def problem(weights):
+        n, terms = len(weights), Squared().terms(y[: len(weights)], weights)
+        rows = Points(np.arange(n, dtype=np.uint64), X[:n], terms, np.full(n, 1 / n))
+        return Problem(in_memory(rows, n), n, rows, kernel)
+
+    zero = Expansion(kernel, X[:1], np.zeros(1), "float64")
+    basis = build_basis(problem(np.ones(6000)), X[:200], 200, "float64", 0)
+    features = basis.features(X, kernel.profile, "float64").T
+    uneven = 10 ** np.random.default_rng(0).uniform(-4, 0, 6000)
+    for weights, reuses in [(np.ones(6000), False), (np.full(6000, 0.01), True), (uneven, True), (np.ones(300), False)]:
+        sampled.clear()
+        end = landmark.solve_landmark(problem(weights), basis, Control(1e-9, 2, 0), zero).convergence.history[-1]
+        assert bool(sampled) != reuses
+        rows, labels = features[: len(weights)], y[: len(weights)]
+        best = Ridge(1, fit_intercept=False).fit(rows, labels, weights)
+        least = (weights @ (best.predict(rows) - labels) ** 2 + best.coef_ @ best.coef_) / 2
+        assert end.objective * (1 - end.gap) <= least * (1 + 1e-6) <= end.objective * (1 + 2e-6)

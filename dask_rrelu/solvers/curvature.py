@@ -1,5 +1,7 @@
 """What the landmark solver knows of the objective's curvature: a sampled Hessian, mended by L-BFGS."""
 
+from collections.abc import Callable
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -59,16 +61,16 @@ class Curvature:
 
         Raises LinAlgError if the parts' precision is too low.
         """
-        self.pairs = pairs
+        self.always, self.others, self.pairs = always, others, pairs
         self._floor = _factor(always.matrix * float(share), 1) if share else None
-        hessian, size = always.matrix + others.matrix, len(always.matrix)
-        curvature, probability = (
-            np.r_[always.curvature, others.curvature],
-            np.r_[always.probability, others.probability],
-        )
-        # A sample misses some weak directions altogether. Damping keeps the steps along them short.
-        unseen = float(curvature @ (1 - probability) / (curvature.sum() or 1))
-        self._factor = _factor(hessian, 1 + unseen * _DAMPING * size / max(size, len(curvature)) * hessian.diagonal())
+        self._factor = _damped_factor(always, others, (1.0, 1.0))
+
+    def thinned(self, probability: Callable[[np.ndarray], np.ndarray]) -> "Curvature":
+        """For rows that are drawn with a `probability` that depends on their curvature, and keep their own weights."""
+        parts, thinned = (self.always, self.others), copy(self)
+        a, b = (float(p.curvature @ probability(p.curvature * p.probability) / (p.curvature.sum() or 1)) for p in parts)
+        thinned._factor, thinned.pairs = _damped_factor(*parts, (a, b)), []
+        return thinned
 
     def gap(self, gradient: np.ndarray) -> float:
         """A bound on how far the objective is above its least value: |gradient|^2 / 2, in the floor's norm.
@@ -86,15 +88,30 @@ class Curvature:
         direction = _solve(self._factor, residual)
         if self.pairs:
             step, change = self.pairs[-1]
-            direction *= step @ change / (change @ _solve(self._factor, change))
+            # The usual scale, step.change / |change|^2, collapses after a step along which the sample saw too little.
+            length = scipy.linalg.get_blas_funcs("trmv", [self._factor])(self._factor, step, lower=1, trans=1)
+            direction *= np.sqrt(length @ length / (change @ _solve(self._factor, change)))
         for step, change in self.pairs:
             direction += (shares.pop() - change @ direction / (step @ change)) * step
         return direction
+
+    def decrement(self, gradient: np.ndarray) -> float:
+        """What that step is expected to gain."""
+        return -0.5 * float(gradient @ self.direction(gradient))
 
     def learn(self, step: np.ndarray, change: np.ndarray) -> None:
         """Take in the change of the gradient over a step."""
         if step @ change > 0:
             self.pairs[:] = [*self.pairs[1 - _MEMORY :], (step, change)]
+
+
+def _damped_factor(always: Part, others: Part, shares: tuple[float, float]) -> np.ndarray:
+    hessian, size = always.matrix * shares[0], len(always.matrix)
+    hessian += others.matrix * shares[1]
+    curvature = np.r_[shares[0] * always.curvature, shares[1] * others.curvature]
+    # A sample misses some weak directions altogether. Damping keeps the steps along them short.
+    unseen = float(curvature @ (1 - np.r_[always.probability, others.probability]) / (curvature.sum() or 1))
+    return _factor(hessian, 1 + unseen * _DAMPING * size / max(size, len(curvature)) * hessian.diagonal())
 
 
 def _factor(matrix: np.ndarray, shift: np.ndarray | float) -> np.ndarray:

@@ -1,13 +1,15 @@
-"""A line search that pays a pass for each trial, and so makes few."""
+"""A quasi-Newton step. Its line search pays a pass for each trial, and so makes few."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from dask_rrelu.solvers.curvature import Curvature
 from dask_rrelu.solvers.passes import PassSums
 
 MAX_TRIALS = 12
+_LEAST_SHARE = 1e-3
 
 
 class Point(NamedTuple):
@@ -20,39 +22,48 @@ class Point(NamedTuple):
     def objective(self) -> float:
         return self.sums.loss + 0.5 * float(self.coordinates @ self.coordinates)
 
+    def bound(self, curvature: Curvature) -> float:
+        """A lower bound on the least objective."""
+        return self.objective - self.sums.slack - curvature.gap(self.gradient)
 
-def search(
+
+def step(
     evaluate: Callable[[np.ndarray], Point],
     point: Point,
-    direction: np.ndarray,
+    curvature: Curvature,
     precision: str,
     flatness: float,
     suffices: Callable[[Point], bool],
 ) -> Point | None:
-    """The next point along `direction`, or None if rounding hides any gain.
+    """The next point, or None if rounding hides any gain. `curvature` learns from the step.
 
-    It stops where the slope is the share `flatness` of the first, or at a lower point that `suffices`.
+    The search stops where the slope is the share `flatness` of the first, or at a lower point that `suffices`.
     """
+    direction = curvature.direction(point.gradient)
     slope, length, best = point.gradient @ direction, 1.0, None
     noise = 100 * np.finfo(precision).eps * abs(point.value)
-    short, long = (0.0, slope, point.value), None
+    short, long, least = (0.0, slope, point.value), None, _LEAST_SHARE
     for _ in range(MAX_TRIALS if slope < 0 else 0):
         trial = evaluate(point.coordinates + length * direction)
         end_slope = trial.gradient @ direction
         # Close to the optimum the values drown in rounding, but the slopes still show progress.
         flat = abs(end_slope) <= -flatness * slope or (end_slope < 0 and long is None)
         if (trial.value <= point.value + noise and flat) or (trial.value <= point.value and suffices(trial)):
-            return trial
+            best = trial
+            break
         if trial.value < (best or point).value - noise:
             best = trial
         reached = length, end_slope, trial.value
         short, long = (reached, long) if end_slope < 0 and long else (short, reached)
-        length = _between(short, long)
+        least = min(0.5, 4 * least) if end_slope < 0 else _LEAST_SHARE  # or it may creep up to a far wall
+        length = _between(short, long, least)
+    if best:
+        curvature.learn(best.coordinates - point.coordinates, best.gradient - point.gradient)
     return best
 
 
-def _between(short: tuple[float, float, float], long: tuple[float, float, float]) -> float:
-    """The next length between two (length, slope, value) trials.
+def _between(short: tuple[float, float, float], long: tuple[float, float, float], least: float) -> float:
+    """The next length between two (length, slope, value) trials, at least the share `least` of the way.
 
     It takes the slope to stay level and then rise linearly, or to do so in reverse. That is exact for a
     parabola, and for a line that meets one, as when rows enter their smoothed corners.
@@ -63,4 +74,4 @@ def _between(short: tuple[float, float, float], long: tuple[float, float, float]
     rise = np.clip(((end - start) / (b - a) - low) / (high - low), 1e-6, 1 - 1e-6)  # 1/2 for a parabola
     crossing = -low / (high - low)
     share = 1 - 2 * rise * (1 - crossing) if rise < 0.5 else 2 * (1 - rise) * crossing
-    return a + (b - a) * float(np.clip(share, 1e-3, 1 - 1e-3))
+    return a + (b - a) * float(np.clip(share, least, 1 - _LEAST_SHARE))

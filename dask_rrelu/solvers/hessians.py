@@ -9,11 +9,15 @@ from dask_rrelu.core.hashing import Draw
 from dask_rrelu.core.partitions import select
 from dask_rrelu.solvers.basis import Basis
 from dask_rrelu.solvers.curvature import Curvature, Pair, Part
-from dask_rrelu.solvers.passes import Iterate, PassSums, recount, sample_curved
+from dask_rrelu.solvers.passes import Iterate, PassSums, Rates, recount, sample_curved
 from dask_rrelu.solvers.problem import DOUBLE, Problem
 
 MOST_HESSIAN_BYTES, _HESSIAN_FLOPS = 32e6, 3e11
 _HESSIAN_ROWS = 3, 10, 100  # a landmark: the least, the usual and the most
+_IDLE_ROWS = 0.15  # a curved row of the sample
+_PATIENCE = 2  # Hessians, after which corners are treated as jagged
+_JAGGED_ROWS = 3  # a landmark
+_MISLED = 5  # a Hessian from a wild start, where few rows were curved, is too small by more than this
 
 
 class _Kept(NamedTuple):
@@ -32,6 +36,7 @@ class Hessians:
         """`landmarks` are the basis's, shared with the cluster."""
         self.problem, self.basis, self.landmarks, self.seed = problem, basis, landmarks, seed
         self.current: Curvature | None = None
+        self.n_sampled = 0
         self.work = 0.0  # the rows of all passes since it was sampled
         rank, n_columns = basis.landmarks.shape
         self.row_cost = rank / (n_columns + 16)  # of a row in the Hessian, over a row in a pass
@@ -42,30 +47,38 @@ class Hessians:
         extra = min(one_pass / 4, _HESSIAN_FLOPS / (2 * rank**2))
         self.size = min(max(2048, least, min(one_pass, usual), extra), self.most_rows)
 
-    def at(self, iterate: Iterate, sums: PassSums, has_corners: bool, step: int) -> Curvature:
+    def is_jagged(self, iterate: Iterate, sums: PassSums) -> bool:
+        """Whether so few rows lie in their corners that each one matters, and only Newton's method will do."""
+        few = sums.n_curved * self.problem.n_rows < _JAGGED_ROWS * len(self.basis.landmarks) * sums.n_rows
+        return self.problem.sharp or (iterate.sigmas[-1] > 0 and (few or self.n_sampled > _PATIENCE))
+
+    def at(self, iterate: Iterate, sums: PassSums, step: int) -> Curvature:
         """The Hessian is sampled anew, from more rows, once the passes since the last have outcost it."""
-        n_rows, stale = self.problem.n_rows, self.current
+        n_rows, stale, jagged = self.problem.n_rows, self.current, self.is_jagged(iterate, sums)
         n_curved = max(1.0, sums.n_curved * n_rows / max(1, sums.n_rows))
         cost = (min(self.size, n_curved) + len(self.basis.landmarks) / 3) * self.row_cost
         cost += min(1, self.size / n_curved) * n_rows
         if stale:
-            if self.work < (cost / 2 if has_corners else 3 * cost + 4 * n_rows):
+            misled = sums.curvature > _MISLED * (stale.always.curvature.sum() + stale.others.curvature.sum())
+            if self.work < (cost / 10 if misled else cost / 2 if jagged else 3 * cost + 4 * n_rows):
                 return stale
-            # Corners move, so there it is sampled far more often.
-            self.size = min((1.25 if has_corners else 2) * self.size, self.most_rows)
-        pairs = stale.pairs if stale and self.size < n_curved and not has_corners else []
-        kept = self._recall(iterate.precision) if has_corners or not stale else None
+            self.size = min((1.25 if jagged or misled else 2) * self.size, self.most_rows)
+        pairs = stale.pairs if stale and self.size < n_curved and not jagged else []
+        kept = self._recall(iterate.precision) if jagged or not stale else None
         self.current, self.work, stale = None, 0, None
-        size = self.size
-        rates = (1.0, 0.0) if size >= n_curved else (0.5 * size / n_curved, 0.5 * size / (sums.curvature or np.inf))
+        rates = Rates(1, 0, 0)
+        if (size := self.size) < n_curved:
+            idle = 0 if jagged else _IDLE_ROWS * n_curved / max(1, n_rows - n_curved)
+            rates = Rates(0.5 * size / n_curved, 0.5 * size / (sums.curvature or np.inf), idle)
         try:
-            if kept is None or has_corners:
+            if kept is None or jagged:
                 kept = self._sample(iterate, rates, step, kept)._replace(pairs=pairs)
             self.current = Curvature(*kept)
         except np.linalg.LinAlgError:
             kept = self._sample(iterate._replace(precision=DOUBLE), rates, step, None)._replace(pairs=pairs)
             self.current = Curvature(*kept)
         _kept[self.basis] = kept
+        self.n_sampled += 1
         return self.current
 
     def _recall(self, precision: str) -> _Kept | None:
@@ -83,7 +96,7 @@ class Hessians:
         pairs = [(step, step + factor * (change - step)) for step, change in kept.pairs]
         return _Kept(always.times(factor), kept.others.times(factor), share, pairs)
 
-    def _sample(self, iterate: Iterate, rates: tuple[float, float], step: int, kept: _Kept | None) -> _Kept:
+    def _sample(self, iterate: Iterate, rates: Rates, step: int, kept: _Kept | None) -> _Kept:
         seed = self.seed, Draw.HESSIAN, step
         rows = self.problem.rows.concat(sample_curved, self.landmarks, iterate, rates, not kept, seed)
         always, others = (

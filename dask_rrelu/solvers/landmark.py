@@ -5,23 +5,27 @@ Early steps are taken on weighted samples, which grow to all rows.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from dask_rrelu.core.hashing import Draw
 from dask_rrelu.core.partitions import Points
+from dask_rrelu.core.protocol import Rows
 from dask_rrelu.core.records import Step
 from dask_rrelu.kernels.expansion import Expansion
 from dask_rrelu.solvers.basis import Basis
 from dask_rrelu.solvers.curvature import Curvature
-from dask_rrelu.solvers.descent import MAX_TRIALS, Point, search
+from dask_rrelu.solvers.descent import MAX_TRIALS, Point, step
 from dask_rrelu.solvers.hessians import MOST_HESSIAN_BYTES, Hessians
 from dask_rrelu.solvers.passes import Iterate, sum_partition
 from dask_rrelu.solvers.problem import DOUBLE, SINGLE, Control, Log, Outcome, Problem, Solution, next_sigma
+from dask_rrelu.solvers.witnesses import Summons, lower_bound, summon
 
 _STAGE_GROWTH, _SMALLEST_STAGE = 5, 8  # the smallest stage has this many rows a landmark
 _STAGE_TOL, _STAGE_STEPS = 0.05, 15
+_LEFT_CAUTION = 3  # by which more may be left to gain than the next step expects
+_SLACK_SHARE = 0.7  # of `tol`, which smoothing may take
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class _Solver:
         self.rank, self.n_columns = basis.landmarks.shape
         self.landmarks = problem.rows.share(basis.landmarks)
         self.rows, self.hessians = problem.rows, Hessians(problem, basis, self.landmarks, control.seed)
+        self.left_at_hearing = np.inf  # what was left to gain when witnesses last failed
         self.state = self._first_state(start, control.memory.recall(control.name), staged)
         self.log = Log("landmark", control, self.state.steps)
 
@@ -100,51 +105,79 @@ class _Solver:
         """Steps on a sample, until what is left to gain is small beside the sample's own error."""
         point = self._evaluate(self.state.coordinates)
         for _ in range(_STAGE_STEPS):
-            direction = self._curvature_at(point).direction(point.gradient)
-            if -0.5 * point.gradient @ direction <= _STAGE_TOL * point.value * self.rank / size:
+            left, error = self._curvature_at(point).decrement(point.gradient), point.value * self.rank / size
+            if left <= _STAGE_TOL * error:
+                if point.sums.slack > error:
+                    self._sharpen(point, left)
                 return
-            if (moved := self._search(point, direction)) is None:
+            if (moved := self._step(point)) is None:
                 return
             point = moved
 
     def _converge(self) -> None:
         point = self._evaluate(self.state.coordinates)
         while True:
-            inner_gap = (self.hessians.current or self._curvature_at(point)).gap(point.gradient)
-            gap, objective = inner_gap + point.sums.slack, point.objective
-            bound = max(self.state.bound, objective - gap)
-            self.log.record(objective - bound, objective)
+            curvature = self.hessians.current or self._curvature_at(point)
+            left = min(curvature.gap(point.gradient), curvature.decrement(point.gradient))
+            bound = self._bound(point, curvature, left)
+            self.log.record(point.objective - bound, point.objective)
             if self.log.converged or self.log.exhausted:
                 break
-            self.state = state = replace(self.state, bound=bound, steps=self.log.steps)
-            if sigma := next_sigma(state.sigmas[-1], inner_gap, gap):
-                precision = DOUBLE if self.problem.precision(sigma, self.control.tol) == DOUBLE else state.precision
-                iterate = self._iterate(point.coordinates)
-                point = self._restart(past_betas=iterate.betas, sigmas=np.r_[state.sigmas, sigma], precision=precision)
-            elif moved := self._search(point, self._curvature_at(point).direction(point.gradient)):
+            self.state = replace(self.state, bound=bound, steps=self.log.steps)
+            if self._sharpen(point, left):
+                point = self._evaluate(point.coordinates)
+            elif moved := self._step(point):
                 point = moved
-            elif state.precision == SINGLE or self.hessians.work > MAX_TRIALS * self.problem.n_rows:
-                point = self._restart(precision=DOUBLE)
-                self.hessians.work = 0
+            elif self.state.precision == SINGLE or self.hessians.work > MAX_TRIALS * self.problem.n_rows:
+                self.state, self.hessians.current = replace(self.state, precision=DOUBLE), None
+                point, self.hessians.work = self._evaluate(point.coordinates), 0
             else:
                 return  # a fresh Newton step in float64 gains nothing
-        if self.control.rough and self.log.converged and self.hessians.current and not self._has_corners:
-            self._move_to(point.coordinates + self.hessians.current.direction(point.gradient))
+        if self.control.rough and self.log.converged and not self.state.sigmas[-1]:
+            self._move_to(point.coordinates + curvature.direction(point.gradient))
 
-    @property
-    def _has_corners(self) -> bool:
-        return bool(self.state.sigmas[-1]) or self.problem.sharp
+    def _bound(self, point: Point, curvature: Curvature, left: float) -> float:
+        """The best lower bound on the objective. Witnesses are called if, with `left` to gain, they may prove `tol`."""
+        bound, wanted = max(self.state.bound, point.bound(curvature)), (1 - self.control.tol) * point.objective
+        if bound >= wanted or left >= self.left_at_hearing / 2 or len(self.log.steps) + 1 < self.control.min_iter:
+            return bound
+        seed = self.control.seed, Draw.HESSIAN, len(self.log.steps)
+        if not (summons := Summons.for_proof(point, curvature, left, wanted, seed)):
+            return bound
+        self.left_at_hearing, n_drawn = left, summons.share * self.problem.n_rows
+        self.log.entries += n_drawn * self.rank
+        rows = self.rows.map(summon, self.landmarks, self._iterate(point.coordinates), summons)
+        evaluate = partial(self._evaluate, rows=rows.keep(n_drawn * (4 * self.n_columns + 48)))
+        return max(
+            bound, lower_bound(evaluate, point, curvature.thinned(summons.probability), self.state.precision, wanted)
+        )
 
-    def _restart(self, **changes: Any) -> Point:
-        self.state, self.hessians.current = replace(self.state, **changes), None
-        return self._evaluate(self.state.coordinates)
+    def _sharpen(self, point: Point, left: float) -> bool:
+        """A round of the multiplier loop, if smoothing is what stands in the way of `tol`."""
+        state, slack, iterate = self.state, point.sums.slack, self._iterate(point.coordinates)
+        jagged = self.hessians.is_jagged(iterate, point.sums)
+        # There a step expects little although much is left, and a sharper corner would be harder still.
+        left = self.hessians.current.gap(point.gradient) if jagged and self.hessians.current else _LEFT_CAUTION * left
+        sigma = next_sigma(state.sigmas[-1], left, left + slack)
+        if not sigma or slack <= _SLACK_SHARE * self.control.tol * point.objective:
+            return False
+        precision = DOUBLE if self.problem.precision(sigma, self.control.tol) == DOUBLE else state.precision
+        self.state = replace(state, past_betas=iterate.betas, sigmas=np.r_[state.sigmas, sigma], precision=precision)
+        self.left_at_hearing = np.inf
+        # Among many rows, a third as many are curved, each three times as much: the Hessian stays.
+        if precision != state.precision or jagged:
+            self.hessians.current = None
+        return True
 
-    def _search(self, point: Point, direction: np.ndarray) -> Point | None:
+    def _step(self, point: Point) -> Point | None:
+        curvature, on_all_rows = self._curvature_at(point), self.rows is self.problem.rows
+
+        def is_proven(trial: Point) -> bool:
+            return on_all_rows and trial.bound(curvature) >= (1 - self.control.tol) * trial.objective
+
         # A smoothed corner is narrow, and Newton's method learns of it only if the search stops inside it.
-        flatness = 0.1 if self._has_corners else 0.8
-        if best := search(self._evaluate, point, direction, self.state.precision, flatness, self._is_proven):
-            assert self.hessians.current is not None
-            self.hessians.current.learn(best.coordinates - point.coordinates, best.gradient - point.gradient)
+        flatness = 0.1 if self.hessians.is_jagged(self._iterate(point.coordinates), point.sums) else 0.8
+        if best := step(self._evaluate, point, curvature, self.state.precision, flatness, is_proven):
             self._move_to(best.coordinates)
         return best
 
@@ -152,21 +185,16 @@ class _Solver:
         self.state = replace(self.state, beta=self.basis.coefficients(coordinates), coordinates=coordinates)
         self.control.memory.remember(self.control.name, self.state)
 
-    def _is_proven(self, point: Point) -> bool:
-        assert self.hessians.current is not None
-        gap = self.hessians.current.gap(point.gradient) + point.sums.slack
-        return self.rows is self.problem.rows and gap <= self.control.tol * point.objective
-
     def _iterate(self, coordinates: np.ndarray) -> Iterate:
         betas = np.vstack([self.state.past_betas, self.basis.coefficients(coordinates)])
         return Iterate(self.problem.kernel.profile, betas, self.state.sigmas, self.state.precision)
 
-    def _evaluate(self, coordinates: np.ndarray) -> Point:
-        sums = self.rows.sum(sum_partition, self.landmarks, self._iterate(coordinates))
+    def _evaluate(self, coordinates: np.ndarray, rows: Rows[Points] | None = None) -> Point:
+        sums = (rows or self.rows).sum(sum_partition, self.landmarks, self._iterate(coordinates))
         self.log.entries += sums.n_rows * self.rank
         self.hessians.work += sums.n_rows
         value = sums.smoothed_loss + 0.5 * float(coordinates @ coordinates)
         return Point(coordinates, value, coordinates - self.basis.whiten(sums.pull), sums)
 
     def _curvature_at(self, point: Point) -> Curvature:
-        return self.hessians.at(self._iterate(point.coordinates), point.sums, self._has_corners, len(self.log.steps))
+        return self.hessians.at(self._iterate(point.coordinates), point.sums, len(self.log.steps))

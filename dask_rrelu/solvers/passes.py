@@ -9,6 +9,9 @@ from dask_rrelu.core.partitions import Points, select
 from dask_rrelu.kernels.profile import Profile, Response
 from dask_rrelu.solvers.curvature import CurvedRows
 
+# Where few rows are curved, a sample has none, and a step would run on until it meets their corners.
+_IDLE_WEIGHT = 0.2
+
 
 class Iterate(NamedTuple):
     """The multiplier loop's past functions and proximal weights, ending with the present ones."""
@@ -33,6 +36,10 @@ class PassSums(NamedTuple):
     n_curved: int
     curvature: float
 
+    @property
+    def gain(self) -> float:
+        return self.loss - self.slack
+
 
 def sum_partition(partition: Points, landmarks: np.ndarray, iterate: Iterate) -> PassSums:
     terms, sigma = partition.terms, iterate.sigmas[-1]
@@ -45,22 +52,28 @@ def sum_partition(partition: Points, landmarks: np.ndarray, iterate: Iterate) ->
     return PassSums(smoothed, loss, loss - gain, pull, len(duals), int(curved.sum()), curvature)
 
 
+class Rates(NamedTuple):
+    """A curved row is drawn with probability per_row + per_curvature * its curvature, any other `idle` times that."""
+
+    per_row: float
+    per_curvature: float
+    idle: float
+
+
 def sample_curved(
-    partition: Points,
-    landmarks: np.ndarray,
-    iterate: Iterate,
-    rates: tuple[float, float],
-    with_always: bool,
-    seed: tuple[int, ...],
+    partition: Points, landmarks: np.ndarray, iterate: Iterate, rates: Rates, with_always: bool, seed: tuple[int, ...]
 ) -> CurvedRows:
-    """Draw each curved row with probability rates[0] + rates[1] * its curvature. Only drawn rows are scored."""
+    """Only drawn rows are scored."""
     curvature, always = 1 / partition.terms.anchored(0, iterate.sigmas[-1]).softness, partition.terms.always_curved
-    probability = np.minimum(1, rates[0] + rates[1] * curvature)
-    drawn = uniform(partition.ids, *seed) < probability
-    doubtful = select(partition, drawn & ~always)
-    duals, curved = iterate.response(doubtful, landmarks).duals, drawn & always & with_always
-    curved[drawn & ~always] = (doubtful.terms.lower < duals) & (duals < doubtful.terms.upper)
-    return select(CurvedRows(partition.ids, partition.points, curvature / probability, probability, always), curved)
+    probability = np.minimum(1, rates.per_row + rates.per_curvature * curvature)
+    draws = uniform(partition.ids, *seed) / probability
+    weights, doubtful = 1.0 * (always & with_always & (draws < 1)), ~always & (draws < 1)
+    scored = select(partition, doubtful)
+    duals = iterate.response(scored, landmarks).duals
+    curved = (scored.terms.lower < duals) & (duals < scored.terms.upper)
+    weights[doubtful] = np.where(curved, 1, _IDLE_WEIGHT * (draws[doubtful] < rates.idle))
+    rows = CurvedRows(partition.ids, partition.points, weights * curvature / probability, probability, always)
+    return select(rows, weights > 0)
 
 
 class Recount(NamedTuple):
