@@ -1,5 +1,6 @@
 """The paper's Problems 3 and 6."""
 
+from functools import partial
 from itertools import product
 
 import cvxpy as cp
@@ -12,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dask_rrelu import KernelRegressor, ReliableReLU, evaluate, load
 from dask_rrelu.kernels import Multinomial, Network, Polynomial
+from dask_rrelu.kernels.profile import Profile
 from dask_rrelu.solvers import bounded
 from dask_rrelu.tuning import learning
 from tests.helpers import LOSSES, reference_kernel, row_losses
@@ -72,6 +74,19 @@ def test_a_run_that_stops_short_is_still_feasible_and_its_gap_is_true(solver):
     scores = model.predict_raw(X)
     assert scores[y == 0].max() <= 0.05 + 1e-9
     assert 1e-6 < (np.sum((scores - y)[y > 0] ** 2) / 2 - least) / (y @ y / 2) <= model.convergence_.gap
+
+
+def test_a_path_in_float32_is_exactly_feasible_and_its_gap_is_true(monkeypatch):
+    (X, y), precisions, respond = noisy_relu(3000, 8, stray_zeros=0.02), set(), Profile.respond
+    monkeypatch.setattr(Profile, "respond", lambda *args: precisions.add(args[-1]) or respond(*args))
+    model = ReliableReLU(0.05, 2, 1, random_state=0).fit(X, y)
+    assert "float32" in precisions
+    kernel, centres = partial(reference_kernel, Multinomial(2)), model.fitted_.predictor.expansion.centres
+    features = 3**0.5 * kernel(X, centres) @ np.linalg.inv(np.linalg.cholesky(kernel(centres, centres))).T
+    least = bounded_problem(features, y, np.ones(len(y)), "squared", 1, 0.05).solve(cp.CLARABEL)
+    scores = model.predict_raw(X)
+    assert scores[y == 0].max() == pytest.approx(0.05, abs=1e-12)
+    assert 0 < (np.sum((scores - y)[y > 0] ** 2) / 2 - least) / (y @ y / 2) <= model.convergence_.gap
 
 
 def test_epsilon_alone_gives_the_papers_rule_and_a_certificate_keeps_its_cut(tmp_path):

@@ -40,7 +40,7 @@ class Profile:
     def block(self, x: np.ndarray, z: np.ndarray, dtype: DTypeLike) -> np.ndarray:
         """K(x, z)."""
         x, z, coefficients = _as_operands(dtype, x, z, self.coefficients)
-        return np.ascontiguousarray(tiles.block(x, z, coefficients, self.pole)[:, : len(z)])
+        return tiles.block(x, z, coefficients, self.pole)
 
     def product(self, x: np.ndarray, z: np.ndarray, weights: np.ndarray, dtype: DTypeLike) -> np.ndarray:
         """K(x, z) @ weights, in float64. A row's result is the same to the bit in any batch."""

@@ -34,13 +34,17 @@ def _points_in_cache(points: np.ndarray) -> int:
 
 @compiled()
 def block(x: np.ndarray, z: np.ndarray, coefficients: np.ndarray, pole: float) -> np.ndarray:
-    """K(x, z), with its columns padded to whole panels."""
+    """K(x, z)."""
     panels = _pack(z)
-    out = np.empty((len(x), len(panels) * panels.shape[2]), x.dtype)
+    n_whole, size = len(z) // panels.shape[2], len(x) * len(z)
+    out = np.empty(size + PANEL_BYTES, x.dtype)[:size].reshape(len(x), len(z))
+    # The last panel's padding spills into the next row, so it goes first and is overwritten.
+    for row in range(0, len(x) * (n_whole < len(panels)), HEIGHT):
+        store_tile(x, row, panels, n_whole, coefficients, pole, out, row)
     step = _points_in_cache(z) // panels.shape[2]
-    for start in range(0, len(panels), step):
+    for start in range(0, n_whole, step):
         for row in range(0, len(x), HEIGHT):
-            for panel in range(start, min(start + step, len(panels))):
+            for panel in range(start, min(start + step, n_whole)):
                 store_tile(x, row, panels, panel, coefficients, pole, out, row)
     return out
 

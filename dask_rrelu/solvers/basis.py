@@ -25,6 +25,11 @@ class Basis:
     factor: np.ndarray
     spans: bool  # every row lies in the span, so nothing is lost against the exact kernel
 
+    @property
+    def suits_single(self) -> bool:
+        """Whether the landmarks are independent enough for float32."""
+        return bool(self.factor[-1, -1] ** 2 >= _EXPLAINED[SINGLE] * self.factor[0, 0] ** 2)
+
     def whiten(self, values: np.ndarray) -> np.ndarray:
         """The coordinates of the projection of a function, from its values at the landmarks."""
         return self._solve(values, "N")

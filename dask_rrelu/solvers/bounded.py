@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_rrelu.core.partitions import Points, select
+from dask_rrelu.core.partitions import select
 from dask_rrelu.core.protocol import Observer
 from dask_rrelu.core.records import Step
-from dask_rrelu.core.terms import Terms
 from dask_rrelu.kernels.expansion import Expansion
-from dask_rrelu.solvers.problem import DOUBLE, Control, Log, Outcome, Problem, Solution
+from dask_rrelu.solvers.constraints import excess, larger, losses, relaxed, score, zero_loss
+from dask_rrelu.solvers.problem import DOUBLE, Control, Log, Outcome, Problem, Solution, precision_for
 
 Solver = Callable[[Problem, Control, np.ndarray | None], Outcome]  # from these coefficients, if any
 
@@ -66,27 +66,33 @@ class PathState:
     best: Expansion | None = None
     idle_rounds: int = 0
     steps: tuple[Step, ...] = ()
+    violation: float = 0.0  # of `best`
 
 
-class _Scored(NamedTuple):
-    terms: Terms
-    scores: np.ndarray
+class _Scaled(NamedTuple):
+    function: Expansion
+    loss: float
+    cost: float  # the part of that loss that is due to scaling
+    violation: float  # what rounding leaves
 
 
-def solve_bounded(problem: Problem, bound: float, solver: Solver, control: Control) -> BoundedSolution:
+def solve_bounded(
+    problem: Problem, bound: float, solver: Solver, control: Control, may_be_single: bool = False
+) -> BoundedSolution:
     """`problem` is at ridge 1, and `bound` is on |f|^2. The gap is a share of the zero function's loss."""
-    return _Path(problem, bound, solver, control).run()
+    return _Path(problem, bound, solver, control, may_be_single).run()
 
 
 class _Path(Observer):
-    def __init__(self, problem: Problem, bound: float, solver: Solver, control: Control) -> None:
+    def __init__(self, problem: Problem, bound: float, solver: Solver, control: Control, may_be_single: bool) -> None:
         self.problem, self.bound, self.solver, self.control = problem, bound, solver, control
-        self.zero_loss = problem.rows.sum(_zero_loss)
+        self.may_be_single = may_be_single
+        self.zero_loss = problem.rows.sum(zero_loss)
         size = self.zero_loss or 1.0
         row_curvature = size / (problem.n_rows * (problem.label_size or 1) ** 2)
         # The multiplier is at most 2 * zero_loss / bound. A tiny ridge is best reached through warm starts.
         ridge = max(0.03 * size / bound, 1e-3 * row_curvature)
-        fresh = PathState(ridge, 10 * row_curvature, tol=0.03, upper=self.zero_loss)
+        fresh = PathState(ridge, 100 * row_curvature, tol=0.03, upper=self.zero_loss)
         self.state: PathState = control.memory.recall(control.name) or fresh
         self.log = Log("", control, self.state.steps)
         self._entries = 0.0
@@ -99,8 +105,7 @@ class _Path(Observer):
                 break
             self.control.memory.remember(self.control.name, state)
         assert state.best is not None and state.last is not None
-        excess, _ = self.problem.rows.map(_score, self.problem.rows.share(state.best)).reduce(_excess, _larger)
-        feasibility = Feasibility(self.bound, state.last.ridge, self._squared_norm(state.best), float(excess))
+        feasibility = Feasibility(self.bound, state.last.ridge, self._squared_norm(state.best), state.violation)
         return BoundedSolution(state.best, self.log.convergence(), feasibility)
 
     def step(self, step: Step) -> None:
@@ -125,16 +130,18 @@ class _Path(Observer):
         found = Relaxed(ridge, outcome.coefficients, self._squared_norm(function))
         crossed = state.last and (state.last.squared_norm > self.bound) != (found.squared_norm > self.bound)
         opposite = state.last if crossed else state.opposite
-        feasible, loss, scaling_cost = self._scaled(replace(function, coefficients=self._mixed(found, opposite)))
+        feasible, loss, scaling_cost, violation = self._scaled(
+            replace(function, coefficients=self._mixed(found, opposite))
+        )
         lower = ridge * (end.objective * (1 - end.gap) - self.bound / 2)
         self.state = replace(state, lower=max(state.lower, lower), last=found, opposite=opposite)
         if loss <= state.upper:
-            self.state = replace(self.state, upper=loss, best=feasible)
+            self.state = replace(self.state, upper=loss, best=feasible, violation=violation)
         elif state.best is None:
             self.state = replace(self.state, best=_times(feasible, 0.0))
         self.log.solver, self.log.steps = outcome.convergence.solver, self.log.steps[:-1]
         self.log.record(self._gap, self.state.upper, self.zero_loss)
-        wanted = max(self._aim, 0.03 * self._gap)
+        wanted = max(self._aim, 0.15 * self._gap)
         # Inexact solves and a moving steepness make the norm noisy, so the ridge stays near a crossing.
         crossing = np.exp(abs(np.log(ridge / opposite.ridge))) if crossed and opposite else np.inf
         reach = float(np.clip(min(crossing, state.reach**2), 1.01, _LARGEST_MOVE))
@@ -143,8 +150,8 @@ class _Path(Observer):
             self.state,
             ridge=self._next_ridge(found, settled, reach),
             reach=reach,
-            steepness=state.steepness * float(np.clip(scaling_cost / (0.2 * wanted or 1), 1, _LARGEST_MOVE)),
-            tol=min(0.03, 0.2 * wanted / (ridge * end.objective or 1)),
+            steepness=state.steepness * float(np.clip(scaling_cost / (0.3 * wanted or 1), 1, _LARGEST_MOVE)),
+            tol=min(0.03, 0.25 * wanted / (ridge * end.objective or 1)),
             sigma=3 * outcome.sigma,
             idle_rounds=(state.idle_rounds + 1) * (self._gap > 0.95 * gap),
             steps=self.log.steps,
@@ -152,16 +159,22 @@ class _Path(Observer):
 
     def _relax(self) -> Outcome:
         state, problem, control = self.state, self.problem, self.control
-        relaxed = problem._replace(
-            rows=problem.rows.map(_relaxed, state.ridge, state.steepness),
-            sample=_relaxed(problem.sample, state.ridge, state.steepness),
+        hard, precision = problem.sample.terms.hard, DOUBLE
+        sample = relaxed(problem.sample, state.ridge, state.steepness)
+        # The steep rows are few, so their rounding adds up to little.
+        if self.may_be_single and not hard.all():
+            precision = precision_for(select(sample.terms, ~hard), min(state.tol, control.tol))
+        relaxation = problem._replace(
+            rows=problem.rows.map(relaxed, state.ridge, state.steepness),
+            sample=sample,
             sigma=state.sigma,
             sharp=True,
+            sharp_precision=precision,
         )
         steps_left, self._entries = control.max_iter - len(self.log.steps), self.log.entries
         name = f"{control.name}{len(state.steps)}"
         inner = replace(control, tol=state.tol, max_iter=steps_left, observer=self, name=name)
-        outcome = self.solver(relaxed, inner, state.last.coefficients if state.last else None)
+        outcome = self.solver(relaxation, inner, state.last.coefficients if state.last else None)
         control.memory.remember(name, None)
         return outcome
 
@@ -184,13 +197,15 @@ class _Path(Observer):
         share = (self.bound - found.squared_norm) / (opposite.squared_norm - found.squared_norm)
         return found.coefficients + share * (opposite.coefficients - found.coefficients)
 
-    def _scaled(self, function: Expansion) -> tuple[Expansion, float, float]:
-        """The function scaled until no hard row is over its limit, its loss, and how much of that the scaling cost."""
+    def _scaled(self, function: Expansion) -> _Scaled:
+        """The function scaled until no hard row is over its limit."""
         rows, function = self.problem.rows, _times(function, 1.0)
-        scored = rows.map(_score, rows.share(function)).keep(40 * self.problem.n_rows)
-        factor = 1 / (1 + scored.reduce(_excess, _larger)[1])
-        before, after = scored.sum(_losses, np.array([1, factor]))
-        return _times(function, factor), float(after), float(after - before)
+        harmless = 0.1 * self._aim / (self.zero_loss or 1) * self.problem.label_size
+        scored = rows.map(score, rows.share(function), harmless).keep(40 * self.problem.n_rows)
+        factor = 1 / (1 + scored.reduce(excess, larger)[1])
+        before, after = scored.sum(losses, np.array([1, factor])).tolist()
+        violation = float(scored.reduce(excess, larger, factor)[0])
+        return _Scaled(_times(function, factor), after, after - before, violation)
 
     def _squared_norm(self, function: Expansion) -> float:
         rows, function = self.problem.rows, _times(function, 1.0)
@@ -208,32 +223,3 @@ def _times(function: Expansion, factor: float) -> Expansion:
 def _norm_part(start: int, function: Expansion) -> float:
     part = slice(start, start + _CENTRES_A_TASK)
     return float(function.coefficients[part] @ function(function.centres[part]))
-
-
-def _relaxed(partition: Points, ridge: float, steepness: float) -> Points:
-    terms = partition.terms
-    softened = terms._replace(softness=np.where(terms.hard, 1 / steepness, terms.softness))
-    return partition._replace(terms=softened.weighted(1 / ridge))
-
-
-def _zero_loss(partition: Points) -> float:
-    return partition.terms.loss(np.zeros(len(partition.ids)))
-
-
-def _score(partition: Points, function: Expansion) -> _Scored:
-    return _Scored(partition.terms, function(partition.points))
-
-
-def _excess(scored: _Scored) -> np.ndarray:
-    """The most by which a hard row is over its limit: as it is, and as a share of that limit."""
-    terms, scores = select(scored, scored.terms.hard)
-    return np.array([np.max(scores - terms.target, initial=0), np.max(scores / terms.target - 1, initial=0)])
-
-
-def _larger(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.maximum(left, right)
-
-
-def _losses(scored: _Scored, factors: np.ndarray) -> np.ndarray:
-    terms, scores = select(scored, ~scored.terms.hard)
-    return np.array([terms.loss(factor * scores) for factor in factors])

@@ -15,6 +15,7 @@ from dask_rrelu.solvers.problem import DOUBLE, Problem
 MOST_HESSIAN_BYTES, _HESSIAN_FLOPS = 32e6, 3e11
 _HESSIAN_ROWS = 3, 10, 100  # a landmark: the least, the usual and the most
 _IDLE_ROWS = 0.15  # a curved row of the sample
+_KEPT_SHARE = 0.25  # of the rows that a new sample would have
 _PATIENCE = 2  # Hessians, after which corners are treated as jagged
 _JAGGED_ROWS = 3  # a landmark
 _MISLED = 5  # a Hessian from a wild start, where few rows were curved, is too small by more than this
@@ -64,12 +65,11 @@ class Hessians:
                 return stale
             self.size = min((1.25 if jagged or misled else 2) * self.size, self.most_rows)
         pairs = stale.pairs if stale and self.size < n_curved and not jagged else []
-        kept = self._recall(iterate.precision) if jagged or not stale else None
+        # A path's round starts afresh, so that a checkpoint resumes it to the same end.
+        recalls = jagged if self.n_sampled else not self.problem.sharp
+        kept = self._recall(iterate.precision, 0 if self.n_sampled else self.size / n_curved) if recalls else None
         self.current, self.work, stale = None, 0, None
-        rates = Rates(1, 0, 0)
-        if (size := self.size) < n_curved:
-            idle = 0 if jagged else _IDLE_ROWS * n_curved / max(1, n_rows - n_curved)
-            rates = Rates(0.5 * size / n_curved, 0.5 * size / (sums.curvature or np.inf), idle)
+        rates = self._rates(sums, n_curved, jagged)
         try:
             if kept is None or jagged:
                 kept = self._sample(iterate, rates, step, kept)._replace(pairs=pairs)
@@ -81,15 +81,24 @@ class Hessians:
         self.n_sampled += 1
         return self.current
 
-    def _recall(self, precision: str) -> _Kept | None:
-        """The last Hessian at this problem's scale, if the problem has all of its always-curved rows."""
+    def _rates(self, sums: PassSums, n_curved: float, jagged: bool) -> Rates:
+        if self.size >= n_curved:
+            return Rates(1, 0, 0)
+        idle = 0 if jagged else _IDLE_ROWS * n_curved / max(1, self.problem.n_rows - n_curved)
+        return Rates(0.5 * self.size / n_curved, 0.5 * self.size / (sums.curvature or np.inf), idle)
+
+    def _recall(self, precision: str, rate: float) -> _Kept | None:
+        """The last Hessian at this problem's scale, if the problem has all of its always-curved rows.
+
+        They must not be far fewer than a new sample at this `rate` would have.
+        """
         if (kept := _kept.pop(self.basis, None)) is None:
             return None
         always = kept.always
         if not len(always.ids) or (precision == DOUBLE and always.matrix.dtype != DOUBLE):
             return None
-        total, curvature = self.problem.rows.sum(recount, always.ids)
-        if not curvature.all():
+        n_rows, total, curvature = self.problem.rows.sum(recount, always.ids)
+        if not curvature.all() or len(always.ids) < _KEPT_SHARE * min(1, rate) * n_rows:
             return None
         factor = total / always.curvature.sum()
         share = float(np.min(curvature / always.curvature)) / factor

@@ -139,7 +139,10 @@ class _Solver:
     def _bound(self, point: Point, curvature: Curvature, left: float) -> float:
         """The best lower bound on the objective. Witnesses are called if, with `left` to gain, they may prove `tol`."""
         bound, wanted = max(self.state.bound, point.bound(curvature)), (1 - self.control.tol) * point.objective
-        if bound >= wanted or left >= self.left_at_hearing / 2 or len(self.log.steps) + 1 < self.control.min_iter:
+        if bound >= wanted or len(self.log.steps) + 1 < self.control.min_iter:
+            return bound
+        # Steep rows leave witnesses as hard a problem as the whole.
+        if self.problem.sharp or left >= self.left_at_hearing / 2:
             return bound
         seed = self.control.seed, Draw.HESSIAN, len(self.log.steps)
         if not (summons := Summons.for_proof(point, curvature, left, wanted, seed)):
@@ -148,9 +151,8 @@ class _Solver:
         self.log.entries += n_drawn * self.rank
         rows = self.rows.map(summon, self.landmarks, self._iterate(point.coordinates), summons)
         evaluate = partial(self._evaluate, rows=rows.keep(n_drawn * (4 * self.n_columns + 48)))
-        return max(
-            bound, lower_bound(evaluate, point, curvature.thinned(summons.probability), self.state.precision, wanted)
-        )
+        thinned = curvature.thinned(summons.probability)
+        return max(bound, lower_bound(evaluate, point, thinned, self.state.precision, wanted))
 
     def _sharpen(self, point: Point, left: float) -> bool:
         """A round of the multiplier loop, if smoothing is what stands in the way of `tol`."""
@@ -176,7 +178,7 @@ class _Solver:
             return on_all_rows and trial.bound(curvature) >= (1 - self.control.tol) * trial.objective
 
         # A smoothed corner is narrow, and Newton's method learns of it only if the search stops inside it.
-        flatness = 0.1 if self.hessians.is_jagged(self._iterate(point.coordinates), point.sums) else 0.8
+        flatness = 0.3 if self.hessians.is_jagged(self._iterate(point.coordinates), point.sums) else 0.8
         if best := step(self._evaluate, point, curvature, self.state.precision, flatness, is_proven):
             self._move_to(best.coordinates)
         return best

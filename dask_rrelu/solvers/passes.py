@@ -79,7 +79,8 @@ def sample_curved(
 class Recount(NamedTuple):
     """What has become of an earlier sample of always-curved rows."""
 
-    total: float  # the curvature of all such rows
+    n_rows: int  # all such rows
+    total: float  # and their curvature
     curvature: np.ndarray  # of the sampled ones, or 0 for those that are gone
 
 
@@ -88,4 +89,4 @@ def recount(partition: Points, ids: np.ndarray) -> Recount:
     own, curvature, found = partition.ids[always], 1 / partition.terms.softness[always], np.zeros(len(ids))
     _, here, there = np.intersect1d(own, ids, assume_unique=True, return_indices=True)
     found[there] = curvature[here]
-    return Recount(float(curvature.sum()), found)
+    return Recount(len(own), float(curvature.sum()), found)

@@ -24,7 +24,8 @@ class Problem(NamedTuple):
     kernel: Kernel
     n_threads: int | None = None  # for work on the sample
     sigma: float | None = None  # where an earlier multiplier loop left off
-    sharp: bool = False  # wants float64 and Newton steps, whatever the tolerance
+    sharp: bool = False  # has steep rows or a tiny ridge: it wants Newton steps, in `sharp_precision`
+    sharp_precision: str = DOUBLE
 
     def first_sigma(self) -> float:
         """The multiplier loop's first proximal weight, or 0 if no row has zero softness and none is needed."""
@@ -32,7 +33,7 @@ class Problem(NamedTuple):
         return 0.0 if self.sample.terms.softness.all() else min(usual, self.sigma or usual)
 
     def precision(self, sigma: float, tol: float) -> str:
-        return DOUBLE if self.sharp else precision_for(self.sample.terms.anchored(0, sigma), tol)
+        return self.sharp_precision if self.sharp else precision_for(self.sample.terms.anchored(0, sigma), tol)
 
     @property
     def label_size(self) -> float:

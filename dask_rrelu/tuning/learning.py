@@ -23,7 +23,7 @@ from dask_rrelu.tuning.directions import MOST_DIRECTIONS
 from dask_rrelu.tuning.fits import Fit
 from dask_rrelu.tuning.gradients import feature_importances
 from dask_rrelu.tuning.kernel_race import USUAL_KERNEL
-from dask_rrelu.tuning.plan import Plan
+from dask_rrelu.tuning.plan import Plan, to_points
 from dask_rrelu.tuning.search import Search, Training
 from dask_rrelu.tuning.settings import Settings
 
@@ -101,10 +101,11 @@ def _solve(training: Training, plan: Plan, tuned: Fit | None, control: Control) 
 
 
 def _solve_bounded(soft: Training, training: Training, plan: Plan, tuned: Fit | None, control: Control) -> Solution:
-    span = _choose_span(
-        soft, soft.pool(plan.sphere).problem(plan.kernel, plan.ridge)._replace(sharp=True), None, control
-    )
-    problem = training.pool(plan.sphere).problem(plan.kernel, 1)
+    pool = training.pool(plan.sphere)
+    # Landmarks are chosen by the sample's terms and by all rows' points, so one map of the rows serves both problems.
+    guide = pool._replace(sample=to_points(soft.survey.sample, plan.sphere, soft.objective, soft.strata))
+    span = _choose_span(soft, guide.problem(plan.kernel, plan.ridge)._replace(sharp=True), None, control)
+    problem = pool.problem(plan.kernel, 1)
     bound = (training.objective.settings.norm_bound or 0) * plan.kernel.scale
     n_centres = problem.n_rows if span is None else len(span[0].landmarks)
     if len(problem.sample.ids) == problem.n_rows and problem.n_rows * n_centres <= _ROUND_VALUES:
@@ -113,7 +114,9 @@ def _solve_bounded(soft: Training, training: Training, plan: Plan, tuned: Fit | 
         return solve_bounded(problem, bound, run_dual, replace(control, name="path"))
     # A checkpoint's coefficients are of no use if another machine's rounding chose other landmarks.
     name = f"path-{zlib.crc32(span[0].landmarks.tobytes())}-"
-    return solve_bounded(problem, bound, partial(run_landmark, *span), replace(control, name=name))
+    return solve_bounded(
+        problem, bound, partial(run_landmark, *span), replace(control, name=name), span[0].suits_single
+    )
 
 
 def _choose_span(
