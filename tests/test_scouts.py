@@ -7,7 +7,7 @@ from dask_rrelu import KernelRegressor, ReliableRegressor
 from dask_rrelu.data.synthetic import planted
 from dask_rrelu.kernels import Network
 from dask_rrelu.losses import Quantile, Squared
-from dask_rrelu.tuning import directions
+from dask_rrelu.tuning import directions, scouting
 from dask_rrelu.tuning.scout import Scout
 from tests.helpers import relative_loss
 from tests.test_tuning import X_NEW, Y_NEW, held_out, table, with_useless_columns
@@ -68,6 +68,31 @@ def test_scouts_are_within_two_percent_of_rounds(monkeypatch):
     with_scouts = mean_loss()
     monkeypatch.setattr(directions, "_SCOUT_ROWS", np.inf)
     assert with_scouts < 1.02 * mean_loss()
+
+
+def test_scouts_do_not_learn_what_only_tells_groups_apart(monkeypatch):
+    def days(n_days, seed):
+        rng = np.random.default_rng(seed)
+        x, day = rng.standard_normal((200 * n_days, 2)), np.arange(200 * n_days) // 200
+        noise = 0.7 * rng.standard_normal(n_days)[day] + 0.3 * rng.standard_normal(len(day))
+        return np.c_[x, rng.standard_normal((n_days, 3))[day]], (x[:, 0] + np.abs(x[:, 1]) - 1 + noise).clip(min=0), day
+
+    def loss():
+        x, y, day = days(80, 0)
+        return relative_loss(ReliableRegressor(**QUICK, fpr=None, ridge=1).fit(x, y, groups=day), *days(400, 1)[:2])
+
+    with_offsets = loss()
+    monkeypatch.setattr(scouting, "_GROUP_RATE", 0)
+    assert with_offsets < 0.9 * loss()
+
+
+def test_an_embedding_whose_every_direction_matters_keeps_them_all():
+    rng = np.random.default_rng(0)
+    x, centres = rng.standard_normal((10_500, 100), np.float32), rng.standard_normal((200, 100), np.float32)
+    topic = rng.integers(200, size=len(x))
+    y = (rng.standard_normal(200)[topic] + 0.3 * rng.standard_normal(len(x))).clip(min=0)
+    model = ReliableRegressor(kernel=Network(1), fpr=None, ridge=0.3, random_state=0).fit(x + 0.6 * centres[topic], y)
+    assert model.tuning_.n_columns in range(101, 111)  # ranks that repeat the values are left out
 
 
 def test_units_threads_and_held_out_rows_change_nothing(plain):

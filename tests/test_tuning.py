@@ -4,13 +4,14 @@ import pytest
 
 from dask_rrelu import KernelRegressor, ReliableRegressor, evaluate
 from dask_rrelu.core.holdout import Promise, choose_split, take_census
-from dask_rrelu.core.link import fit_link
+from dask_rrelu.core.link import bent, fit_link
 from dask_rrelu.data.inputs import as_table
 from dask_rrelu.data.partitioning import partition
 from dask_rrelu.data.synthetic import planted
 from dask_rrelu.kernels import Multinomial
 from dask_rrelu.losses import Quantile
 from dask_rrelu.tuning import search
+from dask_rrelu.tuning.validation import Verdict
 from tests.helpers import relative_loss
 
 
@@ -50,6 +51,23 @@ def test_units_and_offsets_change_nothing(plain):
     )  # one is Unix time
     other = fit(X * scale + offset, 25.4 * Y)
     np.testing.assert_allclose(other.predict_raw(X_NEW * scale + offset) / 25.4, plain.predict_raw(X_NEW), atol=2e-3)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_extreme_units_change_nothing(scale):
+    usual, other = (fit(X[:600] * units, Y[:600]).predict_raw(X_NEW * units) for units in (1, scale))
+    np.testing.assert_allclose(other, usual, atol=2e-3)
+
+
+def test_the_lowest_float_as_a_code_for_missing_values_costs_little():
+    def coded(x, code):
+        return np.c_[x[:, :4], np.where(np.arange(len(x)) % 20, x[:, 4], code)]
+
+    nan, lowest = (
+        relative_loss(fit(coded(X[:2000], code), Y[:2000]), coded(X_NEW, code), Y_NEW)
+        for code in (np.nan, np.finfo(float).min)
+    )
+    assert lowest < 1.05 * nan
 
 
 with_useless_columns = pytest.mark.parametrize(
@@ -181,3 +199,38 @@ def test_link_rises_through_the_origin_and_goes_on_straight():
     np.testing.assert_allclose(link(np.array([0, 0.5, 1, 1.9])), np.sqrt([0, 0.5, 1, 1.9]), atol=0.02)
     assert np.all(np.diff(link(np.linspace(-5, 50, 500))) > 0)
     assert link(np.array(30.0)) - link(np.array(20.0)) == pytest.approx(link(np.array(20.0)) - link(np.array(10.0)))
+
+
+def test_links_compose_and_invert():
+    rng = np.random.default_rng(0)
+    outputs, grid = rng.uniform(0, 3, 2000), np.linspace(-3, 60, 1000)
+    inner, outer = bent(4).inverse(), fit_link(outputs, outputs**2, np.ones(len(outputs)))
+    np.testing.assert_allclose(inner.then(outer)(grid), outer(inner(grid)), atol=1e-6)
+    np.testing.assert_allclose(inner(bent(4)(grid)), grid, atol=1e-9)
+
+
+def test_skewed_labels_are_bent_and_get_their_mean_back(monkeypatch):
+    def rain(n_rows, seed):
+        rng = np.random.default_rng(seed)
+        x = rng.standard_normal((n_rows, 3))
+        wet, mean = rng.random(n_rows) < 1 / (1 + np.exp(1 - 3 * x[:, 0])), np.exp(0.8 * x[:, 0] + 0.4 * x[:, 1])
+        return x, wet * mean * rng.gamma(0.7, 1 / 0.7, n_rows), mean
+
+    bends, learn_map = [], search.learn_map
+    monkeypatch.setattr(search, "learn_map", lambda *args: bends.append(args[1].bend) or learn_map(*args))
+    (x, y, _), (x_new, y_new, mean) = rain(9000, 0), rain(20_000, 1)
+    predictions = fit(x, y, n_landmarks=150).predict(x_new)
+    fit(X, np.sqrt(Y), n_landmarks=50, kernel=Multinomial(2), ridge=1)
+    assert bends[0] > 0 == bends[1]
+    for low, high in [(0, np.inf), (2, 4), (4, 8)]:
+        rows = (predictions > 0) & (y_new > 0) & (low < mean) & (mean <= high)
+        assert predictions[rows].mean() == pytest.approx(mean[rows].mean(), rel=0.15)
+
+
+def test_one_freak_group_does_not_win_a_comparison():
+    usual = np.random.default_rng(0).uniform(1, 2, 30)
+    steady, freak = Verdict(usual - 1 / 30), Verdict(usual - (np.arange(30) == 7))
+    assert steady.loss == pytest.approx(freak.loss)
+    assert steady.beats(Verdict(usual), caution=2)
+    assert freak.beats(Verdict(usual))
+    assert not freak.beats(Verdict(usual), caution=2)

@@ -12,9 +12,11 @@ from dask_rrelu.core.jit import compiled, operand
 
 _KNOTS = 64
 _VALUE_LIMIT = 40  # standard deviations
+_LARGEST = np.finfo(float).max / 2
 _TRIM = 0.001
+_ALREADY_NORMAL = 0.998  # as in embeddings, where ranks would only repeat the values
 _RESOLUTION = 2.0**-14  # hides the rounding that a change of units brings, which tuning would amplify
-_BUMP_RANKS, _RAMP_RANKS = ndtr(np.linspace(-2.2, 2.2, 8)), np.linspace(0.002, 0.998, 17)
+_BUMP_RANKS, _RAMP_RANKS = ndtr(np.linspace(-2.2, 2.2, 8)), np.linspace(0.002, 0.998, 25)
 
 
 class Encoding(NamedTuple):
@@ -114,13 +116,21 @@ def _encode(ordered: np.ndarray) -> list[Encoding]:
     trim = max(1, int(_TRIM * n)) if n >= 20 else 0
     low, high = ordered[trim], ordered[-1 - trim]
     tame = ordered.clip(low, high) if low < high else ordered
-    mean, limits = tame.mean(), np.array([-_VALUE_LIMIT, _VALUE_LIMIT], float)
-    by_value = Encoding(mean + limits * tame.std(), limits)
-    by_rank = _normal_scores(tame)
+    by_value, by_rank = _standard_scores(tame), _normal_scores(tame)
     normal = np.interp(tame, by_rank.knots, by_rank.values)
+    if np.corrcoef(normal, np.interp(tame, by_value.knots, by_value.values))[0, 1] > _ALREADY_NORMAL:
+        return [by_value._replace(values=by_value.values * 2**0.5)]  # with the weight of both
     # A feature that is nearly always one value has a small spread of ranks, which must not be blown up.
     by_rank = Encoding(by_rank.knots, (by_rank.values - normal.mean()) / max(normal.std(), 0.5))
     return [by_rank, by_value]
+
+
+def _standard_scores(ordered: np.ndarray) -> Encoding:
+    size = np.abs(ordered[[0, -1]]).max()  # squares of the values themselves can overflow or vanish
+    mean, spread = np.mean(ordered / size), np.std(ordered / size)
+    reach = _LARGEST / max(size, 1)
+    ends = np.clip(mean + np.array([-_VALUE_LIMIT, _VALUE_LIMIT]) * spread, -reach, reach)
+    return Encoding(ends * size, (ends - mean) / spread)
 
 
 def _normal_scores(ordered: np.ndarray) -> Encoding:

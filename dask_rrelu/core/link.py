@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 _KNOT_QUANTILES = np.array([0.2, 0.6, 0.05, 0.8, 0.4, 0.93])  # the most useful first
+_BEND_KNOTS = np.array([0, 0.125, 0.25, 0.5, 1, 2, 4, 8, 16])
+_KNOT_DIGITS = 9  # closer knots would give a slope made of rounding
 _ROWS_A_PIECE = 40
 _LEAST_SLOPE = 0.05  # keeps the order of outputs, and so the threshold's meaning
 _PRIOR_ROWS = 20  # how many rows' worth of evidence says that the link is the identity
@@ -24,10 +26,27 @@ class Link:
     def in_units(self, scale: float, offset: float) -> "Link":
         return Link(self.knots, self.values * scale + offset)
 
+    def inverse(self) -> "Link":
+        return Link(self.values, self.knots)
+
+    def then(self, outer: "Link") -> "Link":
+        """outer(self(x))."""
+        knots = np.unique(np.r_[self.knots, self.inverse()(outer.knots)].round(_KNOT_DIGITS))
+        return Link(knots, outer(self(knots)))
+
     def __call__(self, outputs: np.ndarray) -> np.ndarray:
         piece = np.searchsorted(self.knots[1:-1], outputs)
         slopes = np.diff(self.values) / np.diff(self.knots)
         return self.values[piece] + slopes[piece] * (outputs - self.knots[piece])
+
+
+def bent(strength: float) -> Link:
+    """About y + strength * y / (1 + y), scaled to keep 0 and 1. It spreads small labels out, and ends straight."""
+    if not strength:
+        return Link.identity()
+    return Link(
+        np.r_[-1, _BEND_KNOTS], np.r_[-1, _BEND_KNOTS * (1 + strength / (1 + _BEND_KNOTS)) / (1 + strength / 2)]
+    )
 
 
 def fit_link(outputs: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Link:

@@ -62,7 +62,13 @@ class Terms(NamedTuple):
 
     def gain(self, duals: np.ndarray, scores: np.ndarray) -> float:
         """sum_i (target_i - score_i) a_i - softness_i a_i^2 / 2, which is at most the loss."""
-        return float(np.sum((self.target - scores - 0.5 * self.softness * duals) * duals))
+        return float(np.sum(self._gains(duals, scores)))
+
+    def losses(self, scores: np.ndarray) -> np.ndarray:
+        return self._gains(self.best_duals(scores), scores)
 
     def loss(self, scores: np.ndarray) -> float:
-        return self.gain(self.best_duals(scores), scores)
+        return float(np.sum(self.losses(scores)))
+
+    def _gains(self, duals: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return (self.target - scores - 0.5 * self.softness * duals) * duals

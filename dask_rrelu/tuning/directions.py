@@ -7,6 +7,7 @@ A step is dropped if the validation rows clearly dislike it.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,18 +19,20 @@ from dask_rrelu.tuning.categories import encode_categories
 from dask_rrelu.tuning.fits import Fit, Sample
 from dask_rrelu.tuning.gradients import column_gradients, feature_importances, importances
 from dask_rrelu.tuning.plan import Objective, Plan
-from dask_rrelu.tuning.scouting import scout_gradients
+from dask_rrelu.tuning.scouting import GRADIENT_ROWS, Scouts
 from dask_rrelu.tuning.survey import Survey
+from dask_rrelu.tuning.validation import Verdict
 
 MOST_DIRECTIONS = 64
 _POWER, _KEPT_VARIANCE = 0.3, 0.99
 _ROWS_A_COLUMN = 20  # with this few, the outer product's cross terms are mostly noise
 _COLUMN_COST = 1e-4  # the share of the loss that one dimension less, and so a faster model, is worth
 _SHAPED_FEATURES = 24
-_FIRST_LOOK = 0.15  # the share of the scouts' usual effort that it takes to rank the features
-_GRADIENT_ROWS, _COLUMN_ROWS = 3000, 30_000
+_FIRST_LOOK = 0.3  # the share of the scouts' usual effort that it takes to rank the features
+_COLUMN_ROWS = 30_000
 _PILOT_LANDMARKS, _PILOT_VALUES = 512, 4_000_000  # values are rows times columns
 _JUDGING_LANDMARKS = 256  # for fits whose gradients are not needed
+_MANY_DIRECTIONS, _ROOMY_LANDMARKS, _ROOMY_ROWS = 30, 2048, 20_000
 _SCOUT_ROWS = 8000  # on fewer, scouts learn the noise, and rounds of kernel fits are quick
 _ROUNDS, _BUMP_ROUNDS, _GAIN = 6, 2, 0.01
 
@@ -39,38 +42,58 @@ def first_sphere(survey: Survey, objective: Objective) -> SphereMap:
     features = survey.sample.features
     columns = fit_columns(features[:_COLUMN_ROWS], survey.had_nan, encode_categories(survey, objective))
     sphere = SphereMap(columns, np.ones(len(columns.sources)), survey.had_nan, survey.categories)
-    return _at_typical_norm(sphere, sphere.directions, features)
+    return _at_typical_norm(sphere, sphere.directions, columns(features[:GRADIENT_ROWS]))
 
 
-def learn_map(sample: Sample, plan: Plan, tune_ridge: bool, trials: list[Trial]) -> Plan:
+def learn_map(sample: Sample, plan: Plan, tune_ridge: bool, exact: bool, trials: list[Trial]) -> Plan:
+    """`exact` says whether the final fit is to be on the exact kernel."""
     if plan.sphere.n_columns < 2:  # every feature is constant
         return plan
-    learner = _Learner(sample, tune_ridge, trials)
+    learner = _Learner(sample, tune_ridge, exact, trials)
     plain = learner.attempt(plan, "columns")
-    return (learner.by_scouts(plain) if learner.has_scouts else learner.by_rounds(plain)).plan
+    return learner.by_scouts(plain) if learner.has_scouts else learner.by_rounds(plain).plan
 
 
 class _Learner(NamedTuple):
     sample: Sample
     tune_ridge: bool
+    exact: bool
     trials: list[Trial]
 
     @property
     def has_scouts(self) -> bool:
         return len(self.sample.batch.ids) >= _SCOUT_ROWS
 
-    def by_scouts(self, plain: Fit) -> Fit:
+    def by_scouts(self, plain: Fit) -> Plan:
         sphere, sample = _map_of(plain), self.sample
-        shares = np.ones(sphere.n_features)
-        if len(_many_valued(sphere)) > _SHAPED_FEATURES:
-            shares = importances(sphere, *scout_gradients(sphere.columns, sample, _GRADIENT_ROWS, _FIRST_LOOK))
+        shares, blocks = np.ones(sphere.n_features), np.arange(len(sphere.columns.sources))
+        if len(_many_valued(sphere, sample)) > _SHAPED_FEATURES:
+            scouts = Scouts(sphere.columns, blocks, sample, _FIRST_LOOK)
+            shares = importances(sphere, scouts.table, scouts.train())
         sphere = _shaped(sphere, shares, ramps, sample)
-        table, gradients = scout_gradients(sphere.columns, sample, _GRADIENT_ROWS)
-        narrow, wide = (_turned(sphere, table, gradients, share, sample) for share in (0, _shrinkage(sphere, sample)))
-        first = self.attempt(replace(plain.plan, sphere=narrow), "directions", self.tune_ridge)
-        second = self.attempt(replace(first.plan, sphere=wide), "directions")
+        # A feature's ramps are one block.
+        blocks = np.r_[blocks, len(blocks) + np.unique(sphere.columns.sources[len(blocks) :], return_inverse=True)[1]]
+        scouts = Scouts(sphere.columns, blocks, sample)
+        turned, shrinkage = partial(_turned, sphere, sample, scouts.table), _shrinkage(sphere, sample)
+        gradients = scouts.train()
+        narrow = self.attempt(replace(plain.plan, sphere=turned(gradients, 0)), "directions", self.tune_ridge)
+        wide = self.attempt(replace(narrow.plan, sphere=turned(gradients, shrinkage)), "directions")
         # Small fits flatter few directions.
-        return self._preferred(plain, first if first.beats(second, _GAIN) else second)
+        best, shrinkage = (narrow, 0) if narrow.beats(wide, _GAIN) else (wide, shrinkage)
+        # A map that still has many directions has probably cut off some that matter.
+        is_cramped = (
+            plain.plan.sphere.n_columns > MOST_DIRECTIONS + 1 and narrow.plan.sphere.n_columns > _MANY_DIRECTIONS
+        )
+        if is_cramped and self._roomy_verdict(plain.plan).beats(self._roomy_verdict(best.plan), _GAIN):
+            return plain.plan
+        if plain.surely_beats(best, 2 * sample.validation.noise):
+            return plain.plan
+        return replace(best.plan, sphere=turned(scouts.finish(), shrinkage))
+
+    def _roomy_verdict(self, plan: Plan) -> Verdict:
+        """By a fit nearly as flexible as the final one will be."""
+        bench = self.sample.head(_ROOMY_ROWS).bench(plan.sphere, self.trials, "width")
+        return bench.judge_exact(plan) if self.exact else bench.fit(plan, bench.affordable(_ROOMY_LANDMARKS)).verdict
 
     def by_rounds(self, plain: Fit) -> Fit:
         best = fit = plain
@@ -80,13 +103,13 @@ class _Learner(NamedTuple):
             if number and not fit.beats(last, _GAIN):
                 break
         # A fresh start without W, with each column scaled by its feature's importance.
-        features = self.sample.batch.features[:_GRADIENT_ROWS]
+        features = self.sample.batch.features[:GRADIENT_ROWS]
         shares = feature_importances(best.plan.sphere, best.expansion, features)
         sphere = _shaped(_map_of(best), shares, bumps, self.sample)
         if len(sphere.columns.sources) == len(_map_of(best).columns.sources):
             return best
         sizes = shares[sphere.columns.sources] ** (_POWER / 2)
-        sphere = _at_typical_norm(sphere, sizes, features)
+        sphere = _at_typical_norm(sphere, sizes, sphere.columns(features))
         fit = self.attempt(replace(best.plan, sphere=sphere), "encodings")
         for _ in range(_BUMP_ROUNDS):
             fit = self._turn(fit, "encodings")
@@ -99,9 +122,9 @@ class _Learner(NamedTuple):
         return bench.walk_ridge(fit) if walk else fit
 
     def _turn(self, fit: Fit, stage: str, walk: bool = False) -> Fit:
-        sphere, features = _map_of(fit), self.sample.batch.features[:_GRADIENT_ROWS]
+        sphere, features = _map_of(fit), self.sample.batch.features[:GRADIENT_ROWS]
         table, gradients = column_gradients(sphere, fit.expansion, features)
-        sphere = _turned(sphere, table, gradients, _shrinkage(sphere, self.sample), self.sample)
+        sphere = _turned(sphere, self.sample, table, gradients, _shrinkage(sphere, self.sample))
         return self.attempt(replace(fit.plan, sphere=sphere), stage, walk)
 
     def _preferred(self, old: Fit, new: Fit) -> Fit:
@@ -114,17 +137,18 @@ def _map_of(fit: Fit) -> SphereMap:
     return fit.plan.sphere
 
 
-def _many_valued(sphere: SphereMap) -> list[int]:
-    """The numeric features that have more than one column."""
-    repeated = np.flatnonzero(np.bincount(sphere.columns.sources) > 1).tolist()
-    return [at for at in repeated if not sphere.categories or sphere.categories[at] is None]
+def _many_valued(sphere: SphereMap, sample: Sample) -> list[int]:
+    """The numeric features that have more than two values."""
+    ordered = np.sort(sample.batch.features[:GRADIENT_ROWS], axis=0)
+    varied = np.flatnonzero(np.count_nonzero(np.diff(ordered, axis=0) > 0, axis=0) > 1).tolist()
+    return [at for at in varied if not sphere.categories or sphere.categories[at] is None]
 
 
 def _shaped(
     sphere: SphereMap, shares: np.ndarray, encode: Callable[[np.ndarray], list[Encoding]], sample: Sample
 ) -> SphereMap:
     """More columns for the many-valued features or, if those are many, for those of the largest `shares`."""
-    chosen, features = _many_valued(sphere), sample.batch.features[:_GRADIENT_ROWS]
+    chosen, features = _many_valued(sphere, sample), sample.batch.features[:GRADIENT_ROWS]
     if len(chosen) > _SHAPED_FEATURES:
         if np.sort(shares)[-_SHAPED_FEATURES:].sum() < 0.5:  # as in an embedding, no feature stands out
             return sphere
@@ -137,7 +161,7 @@ def _shrinkage(sphere: SphereMap, sample: Sample) -> float:
 
 
 def _turned(
-    sphere: SphereMap, columns: np.ndarray, gradients: np.ndarray, shrinkage: float, sample: Sample
+    sphere: SphereMap, sample: Sample, columns: np.ndarray, gradients: np.ndarray, shrinkage: float
 ) -> SphereMap:
     """With W taken from these gradients, less the directions along which rows hardly differ."""
     values, vectors = _leading_axes(gradients, shrinkage, sample.seed)
@@ -145,7 +169,7 @@ def _turned(
     directions = (vectors * sizes).T
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(directions @ columns.T)))
     count = 1 + int(np.searchsorted(np.cumsum(variances[::-1]), _KEPT_VARIANCE * variances.sum()))
-    return _at_typical_norm(sphere, (axes.T @ directions)[::-1][: min(count, MOST_DIRECTIONS)], sample.batch.features)
+    return _at_typical_norm(sphere, (axes.T @ directions)[::-1][: min(count, MOST_DIRECTIONS)], columns)
 
 
 def _leading_axes(gradients: np.ndarray, shrinkage: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -166,8 +190,7 @@ def _leading_axes(gradients: np.ndarray, shrinkage: float, seed: int) -> tuple[n
     return values, space @ rotation
 
 
-def _at_typical_norm(sphere: SphereMap, directions: np.ndarray, features: np.ndarray) -> SphereMap:
-    table = sphere.columns(features[:_GRADIENT_ROWS])
+def _at_typical_norm(sphere: SphereMap, directions: np.ndarray, table: np.ndarray) -> SphereMap:
     squares = np.square(table * directions if directions.ndim == 1 else table @ directions.T).sum(1)
     norm = np.sqrt(squares.clip(max=np.quantile(squares, 0.99)).mean()) or np.sqrt(squares.mean()) or 1
     return replace(sphere, directions=(directions * TYPICAL_NORM / norm).astype(np.float32))

@@ -13,16 +13,18 @@ from dask_rrelu.kernels import Kernel
 from dask_rrelu.kernels.expansion import Expansion
 from dask_rrelu.kernels.sphere import Lifted, Sphere
 from dask_rrelu.solvers.basis import Basis
+from dask_rrelu.solvers.dual import solve_dual
 from dask_rrelu.solvers.landmark import solve_landmark
 from dask_rrelu.solvers.problem import Control, Problem, resumable
 from dask_rrelu.solvers.sampling import choose_basis, pilot
 from dask_rrelu.tuning.plan import Plan, at_ridge, to_points
 from dask_rrelu.tuning.survey import Strata
-from dask_rrelu.tuning.validation import Validation
+from dask_rrelu.tuning.validation import Validation, Verdict
 
 RIDGE_STEP = 4
 _MOST_RIDGE_STEPS = 6
 _TRIAL_TOL, _TRIAL_STEPS = 0.05, 12
+_EXACT_TOL, _EXACT_EPOCHS = 0.2, 3
 
 
 class Pool(NamedTuple):
@@ -45,10 +47,13 @@ class Fit:
     basis: Basis
     expansion: Expansion
     outputs: np.ndarray  # on the validation rows
-    loss: float
+    verdict: Verdict
 
     def beats(self, other: "Fit", margin: float) -> bool:
-        return self.loss < (1 - margin) * other.loss
+        return self.verdict.beats(other.verdict, margin)
+
+    def surely_beats(self, other: "Fit", margin: float) -> bool:
+        return self.verdict.beats(other.verdict, margin, self.plan.caution)
 
 
 class Bench:
@@ -58,9 +63,7 @@ class Bench:
         self, pool: Pool, sphere: Sphere, validation: Validation, control: Control, trials: list[Trial], stage: str
     ) -> None:
         self.pool, self._validation, self._trials, self._stage = pool, validation, trials, stage
-        self._control = replace(
-            control, tol=_TRIAL_TOL, max_iter=_TRIAL_STEPS, min_iter=3
-        )  # a warm start must not pass for a fit
+        self._control = replace(control, tol=_TRIAL_TOL, max_iter=_TRIAL_STEPS, min_iter=2, rough=True)
         self._noise = validation.noise
         self._lifted: Lifted = sphere(validation.batch.features, validation.batch.ids)
 
@@ -75,16 +78,23 @@ class Bench:
         kept = earlier.basis.landmarks if earlier else None
         return self._solve(plan, choose_basis(problem, size, start, self._control, kept), start)
 
+    def judge_exact(self, plan: Plan) -> Verdict:
+        """By a rough fit with every row as a landmark."""
+        control = Control(_EXACT_TOL, _EXACT_EPOCHS, self._control.seed)
+        expansion = solve_dual(self.pool.problem(plan.kernel, plan.ridge), control).expansion
+        return self._judge(plan, expansion, self.pool.n_rows)[1]
+
     def walk_ridge(self, fit: Fit) -> Fit:
-        """Step the ridge down while that pays, or else up while that does."""
-        first = fit
+        """Step the ridge down while that pays, or else up while that does. Only a sure gain is kept."""
+        first = last = fit
         for factor in (1 / RIDGE_STEP, RIDGE_STEP):
             for _ in range(_MOST_RIDGE_STEPS):
-                trial = self._solve(replace(fit.plan, ridge=fit.plan.ridge * factor), fit.basis, fit.expansion)
-                if not trial.beats(fit, self._noise):
+                trial = self._solve(replace(last.plan, ridge=last.plan.ridge * factor), last.basis, last.expansion)
+                if not trial.beats(last, self._noise):
                     break
-                fit = trial
-            if fit is not first or trial.beats(fit, 0):  # the other way is uphill
+                last = trial
+                fit = last if last.surely_beats(fit, 0) else fit
+            if last is not first or trial.beats(last, 0):  # the other way is uphill
                 break
         return fit
 
@@ -94,20 +104,15 @@ class Bench:
             replace(self._control, name=f"trial{len(self._trials)}"),
         )
         expansion = resumable(control, lambda: solve_landmark(problem, basis, control, start)).expansion
+        return Fit(plan, basis, expansion, *self._judge(plan, expansion, len(basis.landmarks)))
+
+    def _judge(self, plan: Plan, expansion: Expansion, size: int) -> tuple[np.ndarray, Verdict]:
         outputs = self._lifted.radius * expansion(self._lifted.points)
-        loss = self._validation.loss(outputs)
+        verdict, n_columns = self._validation.judge(outputs), plan.sphere.n_columns
         self._trials.append(
-            Trial(
-                self._stage,
-                plan.kernel,
-                plan.ridge,
-                len(basis.landmarks),
-                plan.sphere.n_columns,
-                self.pool.n_rows,
-                loss,
-            )
+            Trial(self._stage, plan.kernel, plan.ridge, size, n_columns, self.pool.n_rows, verdict.loss)
         )
-        return Fit(plan, basis, expansion, outputs, loss)
+        return outputs, verdict
 
 
 class Sample(NamedTuple):
@@ -121,6 +126,9 @@ class Sample(NamedTuple):
 
     def head(self, n_rows: int) -> "Sample":
         return self._replace(batch=select(self.batch, slice(n_rows)))
+
+    def bent(self, bend: float) -> "Sample":
+        return self._replace(validation=self.validation.bent(bend))
 
     def bench(self, sphere: Sphere, trials: list[Trial], stage: str) -> Bench:
         points, n_rows = to_points(self.batch, sphere, self.validation.objective, self.strata), len(self.batch.ids)

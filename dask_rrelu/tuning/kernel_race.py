@@ -9,6 +9,7 @@ from dask_rrelu.core.records import Trial
 from dask_rrelu.kernels import Network, Polynomial
 from dask_rrelu.tuning.fits import Sample
 from dask_rrelu.tuning.plan import Plan
+from dask_rrelu.tuning.validation import Verdict
 
 USUAL_KERNEL = Network(1)
 _RIVALS = (Network(3), Polynomial.binomial(3), Polynomial.binomial(8))
@@ -25,17 +26,18 @@ def race_kernels(cluster: Rows[Any], sample: Sample, plan: Plan, tune_ridge: boo
         with serial_blas():
             results = cluster.spread(_run, plans, shared, size, tune_ridge)
         trials += [trial for _, _, tried in results for trial in tried]
-        results.sort(key=lambda result: result[0] * (1 - lead * (result[1].kernel == USUAL_KERNEL)))
-        plans = [plan for _, plan, _ in results[: len(results) // 2]]
-        if plans[0].kernel == USUAL_KERNEL:
+        results.sort(key=lambda result: result[0].loss)
+        usual = next(result for result in results if result[1].kernel == USUAL_KERNEL)
+        if not results[0][0].beats(usual[0], lead, plan.caution):
             return plan
+        plans = [results[0][1], usual[1]]
     return plans[0]
 
 
-def _run(plan: Plan, sample: Sample, size: int, tune_ridge: bool) -> tuple[float, Plan, list[Trial]]:
+def _run(plan: Plan, sample: Sample, size: int, tune_ridge: bool) -> tuple[Verdict, Plan, list[Trial]]:
     trials: list[Trial] = []
     with serial_blas():
         bench = sample.bench(plan.sphere, trials, "kernel")
         fit = bench.fit(plan, bench.affordable(size))
         fit = bench.walk_ridge(fit) if tune_ridge else fit
-    return fit.loss, fit.plan, trials
+    return fit.verdict, fit.plan, trials

@@ -91,7 +91,7 @@ def _as_ridge_problem(training: Training) -> Training:
 
 
 def _solve(training: Training, plan: Plan, tuned: Fit | None, control: Control) -> Solution:
-    problem = training.pool(plan.sphere).problem(plan.kernel, plan.ridge)
+    problem = training.bent(plan.bend).pool(plan.sphere).problem(plan.kernel, plan.ridge)
     if (span := _choose_span(training, problem, tuned, control)) is None:
         return solve_dual(problem, control)
     # A warm start may meet the tolerance before the validation rows have had their say.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dask_rrelu.core.link import bent
 from dask_rrelu.core.partitions import Batch, Points
 from dask_rrelu.core.terms import Terms
 from dask_rrelu.kernels import Kernel
@@ -18,6 +19,9 @@ class Plan:
     sphere: Sphere
     kernel: Kernel
     ridge: float
+    # A checkpoint without these two began its search without them, and must finish it the same way.
+    bend: float = 0.0  # of the labels
+    caution: float = 0.0  # the standard errors by which a change of settings must win
 
 
 class Objective(NamedTuple):
@@ -26,6 +30,7 @@ class Objective(NamedTuple):
     settings: Settings
     scale: float = 1.0
     offset: float = 0.0
+    bend: float = 0.0  # see `core.link.bent`
 
     @classmethod
     def for_labels(cls, settings: Settings, survey: Survey) -> "Objective":
@@ -50,7 +55,8 @@ class Objective(NamedTuple):
     def terms(self, labels: np.ndarray, weights: np.ndarray) -> Terms:
         """At ridge 1."""
         settings = self.settings
-        terms = settings.loss.terms(self.scaled(labels), weights, self.scale, settings.zero_weight)
+        targets = bent(self.bend)(self.scaled(labels)) if self.bend else self.scaled(labels)
+        terms = settings.loss.terms(targets, weights, self.scale, settings.zero_weight)
         return terms if settings.epsilon is None else terms.hardened(labels == 0, settings.epsilon)
 
 

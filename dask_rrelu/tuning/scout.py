@@ -13,17 +13,18 @@ from dask_rrelu.core.terms import Terms
 
 _DIRECTIONS, _UNITS = 32, 128
 _RATES = np.array([0.015, 0.015, 0.015, 0.015, 0.0015, 0.0015])  # Adam's, for each part of the weights
+_SPARSITY = 0.1  # of their rate: a steady pull that switches off the gains of useless blocks
 _WARM_UP = 30  # steps
 _FORGETTING = 5  # the running average weights step t by about t^4
 
 
 class Scout:
-    """relu(columns @ (gains * first) @ second + biases) @ last + offset, with one gain for each feature."""
+    """relu(columns @ (gains * first) @ second + biases) @ last + offset, with one gain for each block of columns."""
 
-    def __init__(self, sources: np.ndarray, norm: float, rng: np.random.Generator) -> None:
-        shapes = (sources.max() + 1,), (len(sources), _DIRECTIONS), (_DIRECTIONS, _UNITS), (_UNITS,), (_UNITS,), (1,)
+    def __init__(self, blocks: np.ndarray, norm: float, rng: np.random.Generator) -> None:
+        shapes = (blocks.max() + 1,), (len(blocks), _DIRECTIONS), (_DIRECTIONS, _UNITS), (_UNITS,), (_UNITS,), (1,)
         self.edges = np.cumsum([0, *map(np.prod, shapes)])
-        self._shapes, self._sources, self._shrink = shapes, sources, np.float32(1 / (norm * _DIRECTIONS**0.5))
+        self._shapes, self._blocks, self._shrink = shapes, blocks, np.float32(1 / (norm * _DIRECTIONS**0.5))
         self.weights = rng.standard_normal(self.edges[-1], np.float32)
         gains, _, _, last, biases, offset = self._parts = self.parts(self.weights)
         gains[:], last[:], offset[:] = 1, 0, 0.1
@@ -42,8 +43,8 @@ class Scout:
         _, _, second, last, _, _ = self._parts
         return ((hidden > 0) * last) @ second.T @ first.T
 
-    def gradient(self, columns: np.ndarray, terms: Terms, out: list[np.ndarray]) -> None:
-        """Of these rows' loss. Adam ignores each part's scale, so constant factors are left out."""
+    def gradient(self, columns: np.ndarray, terms: Terms, out: list[np.ndarray]) -> np.ndarray:
+        """Of these rows' loss, less constant factors, which Adam ignores. Returns the loss's slope at each output."""
         gains, first, second, last, _, _ = self._parts
         _, mapped, hidden, outputs = self._forward(columns)
         errors = -terms.best_duals(outputs).astype(np.float32)
@@ -51,12 +52,13 @@ class Scout:
         _send_back(errors, last, hidden, out[4])
         np.matmul(mapped.T, hidden, out=out[2])
         np.matmul(columns.T, hidden @ second.T, out=out[1])
-        out[0][:] = np.bincount(self._sources, np.einsum("ij,ij->i", out[1], first))
-        out[1] *= gains[self._sources, None]
+        out[0][:] = np.bincount(self._blocks, np.einsum("ij,ij->i", out[1], first))
+        out[1] *= gains[self._blocks, None]
+        return errors
 
     def _forward(self, columns: np.ndarray) -> tuple[np.ndarray, ...]:
         gains, first, second, last, biases, offset = self._parts
-        first = first * (self._shrink * gains[self._sources, None])
+        first = first * (self._shrink * gains[self._blocks, None])
         mapped = columns @ first
         hidden = mapped @ second
         _rectify(hidden, biases)
@@ -66,17 +68,23 @@ class Scout:
 class Descent:
     """Adam with weight decay, at a constant rate. `average` follows the iterates, and is far less noisy."""
 
-    def __init__(self, sources: np.ndarray, norm: float, decay: float, rng: np.random.Generator) -> None:
-        self._scout, self.average = Scout(sources, norm, rng), Scout(sources, norm, rng)
+    def __init__(self, blocks: np.ndarray, norm: float, decay: float, rng: np.random.Generator) -> None:
+        self._scout, self.average = Scout(blocks, norm, rng), Scout(blocks, norm, rng)
         self._gradient, *self._moments = np.zeros((3, len(self._scout.weights)), np.float32)
         self._parts, self._decay, self.n_steps = self._scout.parts(self._gradient), decay, 0
 
-    def step(self, columns: np.ndarray, terms: Terms) -> None:
+    def step(self, columns: np.ndarray, terms: Terms) -> np.ndarray:
+        """Returns the loss's slope at each row's output."""
         scout, self.n_steps = self._scout, self.n_steps + 1
-        scout.gradient(columns, terms, self._parts)
+        errors = scout.gradient(columns, terms, self._parts)
         _adam(
             scout.weights, self.average.weights, self._gradient, *self._moments, scout.edges, self._decay, self.n_steps
         )
+        return errors
+
+    def rewind(self, weights: np.ndarray, n_steps: int) -> None:
+        self._scout.weights[:] = self.average.weights[:] = weights
+        self.n_steps = n_steps
 
 
 @compiled()
@@ -114,7 +122,7 @@ def _adam(
         w, a, g, m, v = weights[span], average[span], gradient[span], momentum[span], squares[span]
         rate = np.float32(_RATES[part] * min(1, step / _WARM_UP))
         kept = np.float32(1 - rate * decay * (0 < part < 4))
-        shared = np.float32(0)
+        shared, pull = np.float32(0), np.float32(rate * _SPARSITY * (part == 0))
         for i in range(len(w)):
             shared += g[i] * g[i]
         shared /= np.float32(len(w))
@@ -122,4 +130,5 @@ def _adam(
             m[i] += np.float32(0.1) * (g[i] - m[i])
             v[i] += recent * ((shared if part < 2 else g[i] * g[i]) - v[i])
             w[i] = kept * w[i] - rate * m[i] / (np.sqrt(v[i]) + np.float32(1e-8))
+            w[i] -= min(max(w[i], -pull), pull)
             a[i] += blend * (w[i] - a[i])

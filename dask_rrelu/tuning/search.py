@@ -1,5 +1,6 @@
 """Every open choice, made on validation rows: first on the sample, then with all other training rows."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from dask_rrelu.tuning.validation import Validation
 DUAL_ROWS = 20_000  # up to here, solver="auto" takes the exact kernel
 _FIRST_LANDMARKS, _MOST_LANDMARKS = 1024, 8192
 _DOUBLING_GAIN = 0.008 / 1024  # a landmark: the more there are, the more the next doubling costs
+_CAUTION = 2.0
 _ROWS_A_CENTRE, _LINK_ROWS = 16, 50_000
 _TUNING_ROWS, _TUNING_LABELS = 1_000_000, 100_000  # thinning leaves this many rows, and labels other than 0
 
@@ -48,6 +50,9 @@ class Training(NamedTuple):
         points = self.rows.map(to_points, self.rows.share(sphere), self.objective, self.strata)
         nbytes = survey.n_rows * (4 * sphere.n_columns + 48)
         return Pool(points.keep(nbytes), survey.n_rows, to_points(survey.sample, sphere, self.objective, self.strata))
+
+    def bent(self, bend: float) -> "Training":
+        return self._replace(objective=self.objective._replace(bend=bend))
 
     def for_tuning(self) -> "Training":
         """Less the validation rows, and thinned so that tuning stops growing with the data."""
@@ -89,7 +94,7 @@ class Search:
         else:
             plan = self._choose_map_and_kernel()
             self._control.memory.remember("plan", (plan, tuple(self.trials)))
-        self._sphere = plan.sphere
+        self._plan, self._sample = plan, self._sample.bent(plan.bend)
         if not (self._validates and self._needs_all_rows()):
             return plan, None
         fit = self._choose_ridge_and_landmarks(plan)
@@ -102,8 +107,8 @@ class Search:
             return self._sample.validation.link(tuned.outputs)
         # With many rows a centre, scores on training rows are honest, and they cover five times the groups.
         rows = select(self._weighted, np.flatnonzero(self._weighted.labels)[:_LINK_ROWS])
-        points, radius = self._sphere(rows.features, rows.ids)
-        return Validation(rows, rows.weights, self._training.objective).link(radius * final(points))
+        points, radius = self._plan.sphere(rows.features, rows.ids)
+        return self._sample.validation._replace(batch=rows, counts=rows.weights).link(radius * final(points))
 
     def _needs_all_rows(self) -> bool:
         """Whether a fit to all rows but the validation rows has anything to decide."""
@@ -115,18 +120,20 @@ class Search:
         settings, survey, objective = self._settings, self._training.survey, self._training.objective
         sphere = GivenSphere(len(survey.had_nan)) if settings.given_sphere else first_sphere(survey, objective)
         plan = Plan(sphere, settings.kernel or USUAL_KERNEL, settings.ridge or self._training.strata.tally.mean_weight)
+        plan = replace(plan, bend=self._sample.validation.suggested_bend() if self._validates else 0, caution=_CAUTION)
+        sample = self._sample.bent(plan.bend)
         if self._validates and not settings.given_sphere:
             self._control.observer.phase("Learning the map")
-            plan = learn_map(self._sample, plan, settings.ridge is None, self.trials)
+            plan = learn_map(sample, plan, settings.ridge is None, self._training.exact, self.trials)
         if self._validates and settings.kernel is None:
             self._control.observer.phase("Choosing the kernel")
-            plan = race_kernels(self._training.rows, self._sample, plan, settings.ridge is None, self.trials)
+            plan = race_kernels(self._training.rows, sample, plan, settings.ridge is None, self.trials)
         return plan
 
     def _choose_ridge_and_landmarks(self, plan: Plan) -> Fit:
         """Both shift with the number of rows, so a sample will not do."""
         self._control.observer.phase("Choosing ridge and landmarks")
-        pool, validation = self._training.for_tuning().pool(plan.sphere), self._sample.validation
+        pool, validation = self._training.bent(plan.bend).for_tuning().pool(plan.sphere), self._sample.validation
         bench = Bench(pool, plan.sphere, validation, self._control, self.trials, "all rows")
         size = self._settings.n_landmarks or _FIRST_LANDMARKS
         fit = bench.fit(plan, min(size, pool.n_rows))

@@ -97,6 +97,6 @@ def _check_categories(survey: Survey, names: Names, most: int) -> Survey:
         if keys is not None and len(keys) > most:
             raise InputError(
                 f"{names.feature(feature)} has {len(keys):,} categories in {survey.n_rows:,} training rows; expected "
-                f"{most:,} at most. If it is an id or free text, leave it out of the features (--features)."
+                f"{most:,} at most. If it is an id or free text, leave it out with choose_features(drop=...) or --drop."
             )
     return survey

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_rrelu.core.link import Link, fit_link
+from dask_rrelu.core.hashing import Draw, scramble
+from dask_rrelu.core.link import Link, bent, fit_link
 from dask_rrelu.core.partitions import Batch, select
-from dask_rrelu.core.terms import Terms
 from dask_rrelu.losses import Squared
 from dask_rrelu.tuning.plan import Objective
 
@@ -14,6 +14,24 @@ _FEWEST_ROWS = 8  # with a label other than 0
 USUAL_RATE = 0.05  # when no rate is asked for
 _FEWEST_FALSE_POSITIVES = 20  # a threshold set by fewer is mostly noise
 _SPREAD = np.linspace(-4, 4, 9)  # standard errors of the rate
+_BUCKETS = 256
+_FEWEST_TO_BEND = 200  # positive rows: a bent fit needs a good link
+_EVEN_MEDIAN, _MOST_BEND = 0.6, 4  # labels of size 1 with this median are not skewed
+
+
+class Verdict(NamedTuple):
+    """A loss, split over buckets of whole groups, so that two candidates can be compared bucket by bucket."""
+
+    parts: np.ndarray
+
+    @property
+    def loss(self) -> float:
+        return float(self.parts.sum())
+
+    def beats(self, other: "Verdict", margin: float = 0, caution: float = 0) -> bool:
+        """By `margin` of the loss, and by `caution` standard errors. One freak day makes a large standard error."""
+        gains = other.parts - self.parts
+        return bool(gains.sum() > max(margin * other.loss, caution * gains.std() * len(gains) ** 0.5))
 
 
 class Validation(NamedTuple):
@@ -38,27 +56,35 @@ class Validation(NamedTuple):
         settings = self.objective.settings
         return settings.reliable and not settings.given_sphere and settings.loss == Squared()
 
+    def suggested_bend(self) -> float:
+        """Skewed labels grow noisier with their size, and a fit to them as they are learns little from small ones."""
+        labels = self.objective.scaled(self.batch.labels[self.batch.labels > 0])
+        if not self.has_link or len(labels) < _FEWEST_TO_BEND:
+            return 0.0
+        return float(np.clip(np.round(2 * _MOST_BEND * (_EVEN_MEDIAN / (np.median(labels) + 1e-9) - 1)), 0, _MOST_BEND))
+
+    def bent(self, bend: float) -> "Validation":
+        return self._replace(objective=self.objective._replace(bend=bend))
+
     def link(self, outputs: np.ndarray) -> Link:
         """From outputs to scaled labels."""
         if not self.has_link:
             return Link.identity()
-        labels = self.objective.scaled(self.batch.labels)
+        labels, unbend = self.objective.scaled(self.batch.labels), bent(self.objective.bend).inverse()
         hit = (labels > 0) & (outputs > 0)
-        return fit_link(outputs[hit], labels[hit], self.batch.weights[hit])
+        return unbend.then(fit_link(unbend(outputs[hit]), labels[hit], self.batch.weights[hit]))
 
-    def loss(self, outputs: np.ndarray) -> float:
+    def judge(self, outputs: np.ndarray) -> Verdict:
         """The loss over the zero predictor's: on positive rows at the rate, or for the agnostic learner on all rows."""
-        predictions, terms = self.link(outputs)(outputs), self.objective.terms(self.batch.labels, self.batch.weights)
-        zero_loss = terms.loss(np.zeros(len(outputs))) or 1
-        if not self.objective.settings.reliable:
-            return terms.loss(predictions) / zero_loss
-        zero = self.batch.labels == 0
-        cuts = np.sort(self._thresholds(outputs[zero], self.counts[zero]))
-        passed, terms = np.searchsorted(cuts, outputs[~zero]) / len(cuts), select(terms, ~zero)
-        # A loss is linear in its row's weight, so one sum gives the mean over all cuts.
-        return (
-            _weighted_loss(terms, passed, predictions[~zero]) + _weighted_loss(terms, 1 - passed, 0 * passed)
-        ) / zero_loss
+        terms = self.bent(0).objective.terms(self.batch.labels, self.batch.weights)
+        losses, missed = terms.losses(self.link(outputs)(outputs)), terms.losses(np.zeros(len(outputs)))
+        if self.objective.settings.reliable:
+            zero = self.batch.labels == 0
+            cuts = np.sort(self._thresholds(outputs[zero], self.counts[zero]))
+            passed = np.searchsorted(cuts, outputs) / len(cuts) * ~zero
+            losses = passed * losses + (1 - passed) * missed
+        buckets = (scramble(self.batch.units, Draw.VALIDATION) % _BUCKETS).astype(int)
+        return Verdict(np.bincount(buckets, losses)[np.bincount(buckets) > 0] / (missed.sum() or 1))
 
     def head(self, n_rows: int) -> "Validation":
         return Validation(select(self.batch, slice(n_rows)), self.counts[:n_rows], self.objective)
@@ -70,8 +96,3 @@ class Validation(NamedTuple):
         # The fewer zero rows set the threshold, the more it is luck. Averaging over its likely range removes most.
         rates = (rate * np.exp(_SPREAD / np.sqrt(rate * len(counts)))).clip(max=1)
         return np.quantile(zero_outputs, 1 - rates, weights=counts, method="inverted_cdf").clip(min=0)
-
-
-def _weighted_loss(terms: Terms, weights: np.ndarray, scores: np.ndarray) -> float:
-    used = weights > 0
-    return select(terms, used).weighted(weights[used]).loss(scores[used])
