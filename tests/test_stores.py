@@ -75,50 +75,13 @@ def test_chunks_of_zeros_are_read_on_request(tmp_path):
     assert np.array_equal(rows(open_data(store, absent_chunks="fill"))[1], np.sort(Y))
 
 
-def plain_labels(path, y, rows):
-    zarr.create_array(path, data=y, chunks=(rows,))
-    return da.from_zarr(path)
-
-
-RARE = (np.random.default_rng(0).random(3000) < 0.01) * 1.5
-
-
-@pytest.mark.parametrize(
-    ("y", "chunk"),
-    [(RARE, 100), (np.r_[Y[:-2], 0, 0], 1499), (np.sort(Y), 300)],
-    ids=["rare positives", "a short last chunk", "sorted"],
-)
-def test_chunks_of_zeros_that_the_other_chunks_explain_are_read(y, chunk, tmp_path):
-    labels = plain_labels(tmp_path / "d.zarr/y", y, chunk)
-    assert zarr.open_array(tmp_path / "d.zarr/y").nchunks_initialized < labels.npartitions
-    assert np.array_equal(np.asarray(as_table(X, labels).labels), y)
-    assert np.array_equal(open_data(tmp_path / "d.zarr/y").X.values, y)
-
-
-@pytest.mark.parametrize(
-    ("y", "chunk", "lost"),
-    [
-        (RARE, 100, range(8, 30)),
-        (RARE, 1000, [1]),
-        (1 + Y, 1499, [2]),
-        (np.sort(Y), 300, [3]),
-        (np.sort(Y), 300, [9]),
-        (np.where(np.arange(3000) // 150 % 10 < 7, 0, Y), 100, [11]),
-    ],
-    ids=["too many", "too long", "a short last chunk", "sorted, where zeros end", "sorted, the last", "dry spells"],
-)
-def test_chunks_that_the_others_do_not_explain_are_refused(y, chunk, lost, tmp_path):
-    labels = plain_labels(tmp_path / "y", y, chunk)
-    for number in lost:
-        (tmp_path / f"y/c/{number}").unlink(missing_ok=True)
+@pytest.mark.parametrize(("share", "chunk", "lost"), [(0.01, 100, 1), (0.3, 1499, 2)], ids=["rare", "short last chunk"])
+def test_a_lost_chunk_is_refused_even_where_an_empty_one_is_likely(share, chunk, lost, tmp_path):
+    y = (np.random.default_rng(0).random(3000) < share) * 1.5
+    y[lost * chunk] = 1
+    zarr.create_array(tmp_path / "y", data=y, chunks=(chunk,))
+    (tmp_path / f"y/c/{lost}").unlink()
     with pytest.raises(ValueError, match=r"lacks \d+ of its"):
-        as_table(X, labels)
-
-
-def test_no_chunk_is_excused_where_empty_ones_were_written(tmp_path):
-    zarr.create_array(tmp_path / "y", data=RARE, chunks=(100,), config={"write_empty_chunks": True})
-    (tmp_path / "y/c/4").unlink()
-    with pytest.raises(ValueError, match="lacks 1 of its 30"):
         as_table(X, da.from_zarr(tmp_path / "y"))
 
 

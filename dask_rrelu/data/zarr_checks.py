@@ -16,7 +16,6 @@ from zarr.core.sync import sync
 from zarr.storage import WrapperStore
 
 from dask_rrelu.core.errors import InputError
-from dask_rrelu.data.empty_chunks import explained
 
 _CHUNK_KEY = re.compile(r"(?:c[./])?(\d+(?:[./]\d+)*)")
 _BLOSC_HEADER = 16
@@ -37,8 +36,8 @@ def suspect_chunks(array: zarr.Array) -> np.ndarray:
     # A tile of NaN that is absent at every time, beside tiles that are there, is a mask such as the sea.
     if array.ndim > 2 and grid[0] > 1 and array.dtype.kind == "f" and np.isnan(array.fill_value or 0):
         mask = absent.all(axis=0)
-        absent &= mask.all() | ~mask
-    return absent & (not (absent.any() and explained(array, absent)))
+        return absent if mask.all() else absent & ~mask
+    return absent
 
 
 def absence(array: zarr.Array, suspects: np.ndarray, where: str) -> str:
