@@ -1,11 +1,13 @@
 """Choosing landmarks, and an orthonormal basis of their span."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
+from dask_rrelu.cluster.blas import serial_blas
 from dask_rrelu.core.hashing import Draw, uniform
 from dask_rrelu.core.partitions import Points, join, select
 from dask_rrelu.kernels.profile import Profile
@@ -15,6 +17,12 @@ _EXPLAINED = {SINGLE: 1e-5, DOUBLE: 1e-10}  # a landmark with less of k(x, x) un
 _REFILL_ROUNDS = 4
 _REFILL_FLOPS = 2e10
 _STRIP_ROWS = 2048
+_THREADED_FLOPS = 1e10
+
+
+def blas_for(flops: float) -> AbstractContextManager[None]:
+    """Once woken, BLAS's threads spin for a tenth of a second and slow the next passes, so small work goes without."""
+    return serial_blas() if flops < _THREADED_FLOPS else nullcontext()
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +89,8 @@ def _factorise(profile: Profile, landmarks: np.ndarray, explained: float, size: 
     largest = gram.diagonal().max()
     if largest == 0:  # every point is the origin, and the kernel has no constant term
         return Basis(landmarks[:1], np.ones((1, 1)), spans=False)
-    packed, pivots, rank, _ = scipy.linalg.lapack.dpstrf(gram, explained * largest, lower=1, overwrite_a=1)
+    with blas_for(len(gram) ** 3):
+        packed, pivots, rank, _ = scipy.linalg.lapack.dpstrf(gram, explained * largest, lower=1, overwrite_a=1)
     rank = min(rank, size)
     # Only the lower triangle is ever read.
     return Basis(landmarks[pivots[:rank] - 1], np.asfortranarray(packed[:rank, :rank]), spans=False)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from dask_rrelu.kernels.profile import Profile
-from dask_rrelu.solvers.basis import Basis
+from dask_rrelu.solvers.basis import Basis, blas_for
 
 _MEMORY = 40
 _DAMPING = 0.05
@@ -41,11 +41,12 @@ class Part(NamedTuple):
         matrix = np.zeros((size, size), precision, order="F")
         rank_update = scipy.linalg.get_blas_funcs("syrk", [matrix])
         strip_rows = max(size // 2, int(_STRIP_BYTES / matrix[0].nbytes))
-        for start in range(0, len(rows.ids), strip_rows):
-            strip = slice(start, start + strip_rows)
-            features = basis.features(rows.points[strip], profile, precision)
-            features *= np.sqrt(rows.curvature[strip]).astype(precision)
-            matrix = rank_update(1.0, features, beta=1.0, c=matrix, lower=1, overwrite_c=1)
+        with blas_for(2 * len(rows.ids) * size**2):
+            for start in range(0, len(rows.ids), strip_rows):
+                strip = slice(start, start + strip_rows)
+                features = basis.features(rows.points[strip], profile, precision)
+                features *= np.sqrt(rows.curvature[strip]).astype(precision)
+                matrix = rank_update(1.0, features, beta=1.0, c=matrix, lower=1, overwrite_c=1)
         return cls(matrix, rows.ids, rows.curvature, rows.probability)
 
     def times(self, factor: float) -> "Part":
@@ -68,7 +69,10 @@ class Curvature:
     def thinned(self, probability: Callable[[np.ndarray], np.ndarray]) -> "Curvature":
         """For rows that are drawn with a `probability` that depends on their curvature, and keep their own weights."""
         parts, thinned = (self.always, self.others), copy(self)
-        a, b = (float(p.curvature @ probability(p.curvature * p.probability) / (p.curvature.sum() or 1)) for p in parts)
+        a, b = (
+            float(np.sum(p.curvature * probability(p.curvature * p.probability)) / (p.curvature.sum() or 1))
+            for p in parts
+        )
         thinned._factor, thinned.pairs = _damped_factor(*parts, (a, b)), []
         return thinned
 
@@ -89,7 +93,8 @@ class Curvature:
         if self.pairs:
             step, change = self.pairs[-1]
             # The usual scale, step.change / |change|^2, collapses after a step along which the sample saw too little.
-            length = scipy.linalg.get_blas_funcs("trmv", [self._factor])(self._factor, step, lower=1, trans=1)
+            with blas_for(len(step) ** 2):
+                length = scipy.linalg.get_blas_funcs("trmv", [self._factor])(self._factor, step, lower=1, trans=1)
             direction *= np.sqrt(length @ length / (change @ _solve(self._factor, change)))
         for step, change in self.pairs:
             direction += (shares.pop() - change @ direction / (step @ change)) * step
@@ -110,13 +115,14 @@ def _damped_factor(always: Part, others: Part, shares: tuple[float, float]) -> n
     hessian += others.matrix * shares[1]
     curvature = np.r_[shares[0] * always.curvature, shares[1] * others.curvature]
     # A sample misses some weak directions altogether. Damping keeps the steps along them short.
-    unseen = float(curvature @ (1 - np.r_[always.probability, others.probability]) / (curvature.sum() or 1))
+    unseen = float(np.sum(curvature * (1 - np.r_[always.probability, others.probability])) / (curvature.sum() or 1))
     return _factor(hessian, 1 + unseen * _DAMPING * size / max(size, len(curvature)) * hessian.diagonal())
 
 
 def _factor(matrix: np.ndarray, shift: np.ndarray | float) -> np.ndarray:
     matrix[np.diag_indices(len(matrix))] += shift
-    return scipy.linalg.cho_factor(matrix, lower=True, overwrite_a=True, check_finite=False)[0]
+    with blas_for(len(matrix) ** 3):
+        return scipy.linalg.cho_factor(matrix, lower=True, overwrite_a=True, check_finite=False)[0]
 
 
 def _solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:

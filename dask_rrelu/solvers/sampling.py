@@ -10,7 +10,7 @@ from dask_rrelu.core.partitions import Points, select
 from dask_rrelu.kernels.expansion import Expansion
 from dask_rrelu.solvers.basis import Basis, build_basis, distinct
 from dask_rrelu.solvers.dual import solve_dual
-from dask_rrelu.solvers.problem import Control, Problem
+from dask_rrelu.solvers.problem import SINGLE, Control, Problem
 
 _PILOT_ROWS = 4  # a landmark
 _CANDIDATES = 12  # a landmark
@@ -32,7 +32,7 @@ def choose_basis(
 ) -> Basis:
     """`size` landmarks, beginning with `kept`. New ones are drawn mostly by their dual variables under `guide`."""
     rows, sigma = _distinct_head(problem.sample, _CANDIDATES * size), problem.first_sigma()
-    scores = replace(guide, precision="float32")(rows.points)
+    scores = in_memory(rows.points, len(rows.ids), problem.n_threads).concat(replace(guide, precision=SINGLE))
     importance = np.abs(rows.terms.anchored(0, sigma).best_duals(scores))
     share = _UNIFORM_SHARE / len(scores) + (1 - _UNIFORM_SHARE) * importance / (importance.sum() or 1)
     # An exponential race draws without replacement.
