@@ -1,5 +1,5 @@
 # One image for the scheduler, the workers and the Job. From the repository's root:
-#   docker build --file deploy/Dockerfile --tag REGISTRY/dask-rrelu:0.1.0 .
+#   docker build --file deploy/Dockerfile --tag REGISTRY/dask-rrelu:0.2.0 .
 ARG BASE=python:3.11.13-slim-bookworm
 
 FROM ${BASE} AS build

@@ -22,7 +22,7 @@ spec:
         - {name: tls, secret: {secretName: rrelu-tls, defaultMode: 288}}
       containers:
         - name: job
-          image: &image registry.example/dask-rrelu:0.1.0
+          image: &image registry.example/dask-rrelu:0.2.0
           command:
             - dask-rrelu
             - fit

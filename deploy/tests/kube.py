@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 DEPLOY = Path(__file__).parents[1]
-IMAGE = {"image": "registry.example/dask-rrelu:0.1.0"}
+IMAGE = {"image": "registry.example/dask-rrelu:0.2.0"}
 
 
 def run(*command, stdin=None, check=True, **options):
