@@ -76,6 +76,15 @@ def test_a_run_that_stops_short_is_still_feasible_and_its_gap_is_true(solver):
     assert 1e-6 < (np.sum((scores - y)[y > 0] ** 2) / 2 - least) / (y @ y / 2) <= model.convergence_.gap
 
 
+@pytest.mark.parametrize("loss", ["absolute", "squared"])
+def test_a_very_slack_bound_reaches_a_fine_gap(loss):
+    (X, y), degree, bound = CASES["slack"]
+    model = ReliableReLU(0.05, degree, 1e6, loss=loss, tol=1e-6, random_state=0).fit(X, y)
+    features = explicit_features((degree + 1) * reference_kernel(Multinomial(degree), X, X))
+    least = bounded_problem(features, y, np.ones(len(y)), loss, bound, 0.05).solve(cp.CLARABEL)
+    assert row_losses(loss, y - model.predict_raw(X))[y > 0].sum() == pytest.approx(least, rel=1e-5)
+
+
 def test_a_path_in_float32_is_exactly_feasible_and_its_gap_is_true(monkeypatch):
     (X, y), precisions, respond = noisy_relu(3000, 8, stray_zeros=0.02), set(), Profile.respond
     monkeypatch.setattr(Profile, "respond", lambda *args: precisions.add(args[-1]) or respond(*args))

@@ -133,7 +133,9 @@ class _Path(Observer):
         feasible, loss, scaling_cost, violation = self._scaled(
             replace(function, coefficients=self._mixed(found, opposite))
         )
-        lower = ridge * (end.objective * (1 - end.gap) - self.bound / 2)
+        # The second is the bounded problem's own dual, which a slack bound costs far less.
+        value, norm = outcome.dual
+        lower = ridge * max(end.objective * (1 - end.gap) - self.bound / 2, value - np.sqrt(self.bound) * norm)
         self.state = replace(state, lower=max(state.lower, lower), last=found, opposite=opposite)
         if loss <= state.upper:
             self.state = replace(self.state, upper=loss, best=feasible, violation=violation)

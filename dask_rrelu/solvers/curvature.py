@@ -12,6 +12,7 @@ from dask_rrelu.solvers.basis import Basis, blas_for
 
 _MEMORY = 40
 _DAMPING = 0.05
+_JITTER = 1e-13  # at a tiny ridge, even float64 rounds the identity away
 _STRIP_BYTES = 32e6
 
 Pair = tuple[np.ndarray, np.ndarray]  # a step, and the change of the gradient over it
@@ -120,7 +121,7 @@ def _damped_factor(always: Part, others: Part, shares: tuple[float, float]) -> n
 
 
 def _factor(matrix: np.ndarray, shift: np.ndarray | float) -> np.ndarray:
-    matrix[np.diag_indices(len(matrix))] += shift
+    matrix[np.diag_indices(len(matrix))] += shift + _JITTER * matrix.diagonal()
     with blas_for(len(matrix) ** 3):
         return scipy.linalg.cho_factor(matrix, lower=True, overwrite_a=True, check_finite=False)[0]
 

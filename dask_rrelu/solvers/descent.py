@@ -7,6 +7,7 @@ import numpy as np
 
 from dask_rrelu.solvers.curvature import Curvature
 from dask_rrelu.solvers.passes import PassSums
+from dask_rrelu.solvers.problem import DualPoint
 
 MAX_TRIALS = 12
 _LEAST_SHARE = 1e-3
@@ -21,6 +22,11 @@ class Point(NamedTuple):
     @property
     def objective(self) -> float:
         return self.sums.loss + 0.5 * float(self.coordinates @ self.coordinates)
+
+    @property
+    def dual(self) -> DualPoint:
+        pull = self.coordinates - self.gradient
+        return DualPoint(self.sums.gain + float(pull @ self.coordinates), float(np.linalg.norm(pull)))
 
     def bound(self, curvature: Curvature) -> float:
         """A lower bound on the least objective."""

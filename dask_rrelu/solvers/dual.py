@@ -21,6 +21,7 @@ from dask_rrelu.solvers.problem import (
     DOUBLE,
     SINGLE,
     Control,
+    DualPoint,
     Log,
     Outcome,
     Problem,
@@ -64,7 +65,10 @@ def solve_dual(problem: Problem, control: Control) -> Solution:
 def run_dual(problem: Problem, control: Control, start: np.ndarray | None) -> Outcome:
     with serial_blas():
         solver = _Solver(problem, control, start)
-        return Outcome(solver.points, solver.run(), solver.state.sigma, solver.log.convergence())
+        coefficients, state = solver.run(), solver.state
+        squared_norm = max(0.0, float(state.duals @ state.scores))
+        dual = DualPoint(solver.terms.gain(state.duals, state.scores) + squared_norm, squared_norm**0.5)
+        return Outcome(solver.points, coefficients, state.sigma, solver.log.convergence(), dual)
 
 
 def dual_memory(n_rows: int, n_columns: int) -> float:

@@ -98,8 +98,8 @@ class _Solver:
             self._approach(size)
             self.state = replace(self.state, stages=self.state.stages[1:])
         self.rows = self.problem.rows
-        self._converge()
-        return Outcome(self.basis.landmarks, self.state.beta, float(self.state.sigmas[-1]), self.log.convergence())
+        dual, sigma = self._converge().dual, float(self.state.sigmas[-1])
+        return Outcome(self.basis.landmarks, self.state.beta, sigma, self.log.convergence(), dual)
 
     def _approach(self, size: int) -> None:
         """Steps on a sample, until what is left to gain is small beside the sample's own error."""
@@ -114,7 +114,7 @@ class _Solver:
                 return
             point = moved
 
-    def _converge(self) -> None:
+    def _converge(self) -> Point:
         point = self._evaluate(self.state.coordinates)
         while True:
             curvature = self.hessians.current or self._curvature_at(point)
@@ -132,9 +132,10 @@ class _Solver:
                 self.state, self.hessians.current = replace(self.state, precision=DOUBLE), None
                 point, self.hessians.work = self._evaluate(point.coordinates), 0
             else:
-                return  # a fresh Newton step in float64 gains nothing
+                return point  # a fresh Newton step in float64 gains nothing
         if self.control.rough and self.log.converged and not self.state.sigmas[-1]:
             self._move_to(point.coordinates + curvature.direction(point.gradient))
+        return point
 
     def _bound(self, point: Point, curvature: Curvature, left: float) -> float:
         """The best lower bound on the objective. Witnesses are called if, with `left` to gain, they may prove `tol`."""

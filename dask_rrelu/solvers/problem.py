@@ -64,6 +64,13 @@ class Solution:
     convergence: Convergence
 
 
+class DualPoint(NamedTuple):
+    """Dual variables a, whose objective is value - norm^2 / 2."""
+
+    value: float
+    norm: float  # of their function, sum_i a_i k(x_i, .)
+
+
 class Outcome(NamedTuple):
     """A solver's end, from which it can start on a nearby problem."""
 
@@ -71,6 +78,7 @@ class Outcome(NamedTuple):
     coefficients: np.ndarray
     sigma: float
     convergence: Convergence
+    dual: DualPoint
 
     def solution(self, problem: Problem) -> Solution:
         expansion = Expansion.of(problem.kernel, self.centres, self.coefficients, problem.label_size)
