@@ -42,6 +42,7 @@ class Scaling(NamedTuple):
     corner: float
 
 
+@serial_blas()  # passes call BLAS from every thread
 def recover(shape: Shape, training: Training, control: Control) -> Learned:
     survey, objective = training.survey, training.objective
     width = len(survey.had_nan) + int(survey.had_nan.sum()) + 1
@@ -54,8 +55,7 @@ def recover(shape: Shape, training: Training, control: Control) -> Learned:
     if (state := control.memory.recall("pieces")) is None:
         control.observer.phase("Finding the pieces")
         rng = np.random.default_rng(control.seed)
-        with serial_blas():
-            state = _search(scaled, design, _tangents(sample, design.z, objective, kernel, rng), rng), ()
+        state = _search(scaled, design, _tangents(sample, design.z, objective, kernel, rng), rng), ()
     control.observer.phase("Refining")
     rows = training.rows.map(_design, training.rows.share(scaling)).keep(survey.n_rows * 8 * (width + 4))
     parameters, convergence = _refine(rows, scaled, state[0], state[1], width, control)

@@ -19,7 +19,9 @@ class Whitening(NamedTuple):
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """With a constant 1 appended."""
-        return np.c_[(with_indicators(features, self.allows_nan) - self.centre) @ self.matrix, np.ones(len(features))]
+        z = np.ones((len(features), self.matrix.shape[1] + 1))
+        np.matmul(with_indicators(features, self.allows_nan) - self.centre, self.matrix, out=z[:, :-1])
+        return z
 
     def undo(self, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The planes' coefficients and intercepts for the user's own columns."""
