@@ -207,11 +207,9 @@ class _Solver:
 
     def _solve_block(self, points: np.ndarray, terms: Terms, duals: np.ndarray, scores: np.ndarray) -> np.ndarray:
         slope, precision = terms.target - terms.softness * duals - scores, self.state.precision
-        # Among many blocks a rough solve is enough, unless small softness makes the box's corners sharp.
-        alone, sharp = len(points) == len(self.points), precision == DOUBLE or self.state.sigma > 0
-        # A rough solve leaves the scores wild for a while, which no later epoch mends if this is the last.
-        last = len(self.log.steps) + 1 >= self.control.max_iter
-        slack = 1e-3 * self.control.tol if alone else 0.01 if last else 0.1 if sharp else 1.0
+        # Among many blocks a rough solve is enough. It unsettles the scores, so the last epoch's is finer.
+        alone, last = len(points) == len(self.points), len(self.log.steps) + 1 >= self.control.max_iter
+        slack = 1e-3 * self.control.tol if alone else 0.01 if last else 0.1
         for jitter in _JITTER[precision] * 30.0 ** np.arange(8):
             gram = self.profile.block(points, points, precision)
             gram[np.diag_indices(len(points))] += terms.softness + jitter
