@@ -8,7 +8,7 @@ from dask_rrelu.core.link import bent, fit_link
 from dask_rrelu.data.inputs import as_table
 from dask_rrelu.data.partitioning import partition
 from dask_rrelu.data.synthetic import planted
-from dask_rrelu.kernels import Multinomial
+from dask_rrelu.kernels import Multinomial, Network
 from dask_rrelu.losses import Quantile
 from dask_rrelu.tuning import search
 from dask_rrelu.tuning.validation import Verdict
@@ -225,6 +225,16 @@ def test_skewed_labels_are_bent_and_get_their_mean_back(monkeypatch):
     for low, high in [(0, np.inf), (2, 4), (4, 8)]:
         rows = (predictions > 0) & (y_new > 0) & (low < mean) & (mean <= high)
         assert predictions[rows].mean() == pytest.approx(mean[rows].mean(), rel=0.15)
+
+
+def test_a_heavy_tail_does_not_hide_a_large_gain():
+    def growth(n_rows, seed):
+        rng = np.random.default_rng(seed)
+        x = rng.standard_normal((n_rows, 5))
+        return x, np.exp(1.5 * x[:, 0] + 0.1 * rng.standard_normal(n_rows)) * (x[:, 1] > 0)
+
+    data, new, settings = growth(6000, 0), growth(20_000, 1), {"kernel": Network(1), "n_landmarks": 200}
+    assert relative_loss(fit(*data, **settings), *new) < 0.5 * relative_loss(fit(*data, **settings, ridge=1), *new)
 
 
 def test_one_freak_group_does_not_win_a_comparison():

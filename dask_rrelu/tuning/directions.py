@@ -1,7 +1,6 @@
 """Learning the map to the sphere: finer encodings of the features that matter, and the linear map W.
 
-W is a power of the average outer product of a fit's gradients, as in the recursive feature machines of
-Radhakrishnan, Beaglehole, Pandit and Belkin. The fit is a pair of scouts or, on few rows, the last round's kernel fit.
+W comes from the gradients of a pair of scouts or, on few rows, of the last round's kernel fit.
 A step is dropped if the validation rows clearly dislike it.
 """
 
@@ -14,7 +13,8 @@ import numpy as np
 
 from dask_rrelu.core.columns import Encoding, bumps, fit_columns, ramps, widened
 from dask_rrelu.core.records import Trial
-from dask_rrelu.kernels.sphere import TYPICAL_NORM, SphereMap
+from dask_rrelu.kernels.sphere import SphereMap
+from dask_rrelu.tuning.axes import MOST_DIRECTIONS, POWER, at_typical_norm, turned
 from dask_rrelu.tuning.categories import encode_categories
 from dask_rrelu.tuning.fits import Fit, Sample
 from dask_rrelu.tuning.gradients import column_gradients, feature_importances, importances
@@ -23,8 +23,6 @@ from dask_rrelu.tuning.scouting import GRADIENT_ROWS, Scouts
 from dask_rrelu.tuning.survey import Survey
 from dask_rrelu.tuning.validation import Verdict
 
-MOST_DIRECTIONS = 64
-_POWER, _KEPT_VARIANCE = 0.3, 0.99
 _ROWS_A_COLUMN = 20  # with this few, the outer product's cross terms are mostly noise
 _COLUMN_COST = 1e-4  # the share of the loss that one dimension less, and so a faster model, is worth
 _SHAPED_FEATURES = 24
@@ -42,7 +40,7 @@ def first_sphere(survey: Survey, objective: Objective) -> SphereMap:
     features = survey.sample.features
     columns = fit_columns(features[:_COLUMN_ROWS], survey.had_nan, encode_categories(survey, objective))
     sphere = SphereMap(columns, np.ones(len(columns.sources)), survey.had_nan, survey.categories)
-    return _at_typical_norm(sphere, sphere.directions, columns(features[:GRADIENT_ROWS]))
+    return at_typical_norm(sphere, sphere.directions, columns(features[:GRADIENT_ROWS]))
 
 
 def learn_map(sample: Sample, plan: Plan, tune_ridge: bool, exact: bool, trials: list[Trial]) -> Plan:
@@ -74,21 +72,20 @@ class _Learner(NamedTuple):
         # A feature's ramps are one block.
         blocks = np.r_[blocks, len(blocks) + np.unique(sphere.columns.sources[len(blocks) :], return_inverse=True)[1]]
         scouts = Scouts(sphere.columns, blocks, sample)
-        turned, shrinkage = partial(_turned, sphere, sample, scouts.table), _shrinkage(sphere, sample)
+        map_from, shrinkage = partial(turned, sphere, sample.seed, scouts.table), _shrinkage(sphere, sample)
         gradients = scouts.train()
-        narrow = self.attempt(replace(plain.plan, sphere=turned(gradients, 0)), "directions", self.tune_ridge)
-        wide = self.attempt(replace(narrow.plan, sphere=turned(gradients, shrinkage)), "directions")
+        narrow = self.attempt(replace(plain.plan, sphere=map_from(gradients, 0)), "directions", self.tune_ridge)
+        wide = self.attempt(replace(narrow.plan, sphere=map_from(gradients, shrinkage)), "directions")
         # Small fits flatter few directions.
         best, shrinkage = (narrow, 0) if narrow.beats(wide, _GAIN) else (wide, shrinkage)
+        is_wide = plain.plan.sphere.n_columns > MOST_DIRECTIONS + 1
         # A map that still has many directions has probably cut off some that matter.
-        is_cramped = (
-            plain.plan.sphere.n_columns > MOST_DIRECTIONS + 1 and narrow.plan.sphere.n_columns > _MANY_DIRECTIONS
-        )
+        is_cramped = is_wide and narrow.plan.sphere.n_columns > _MANY_DIRECTIONS
         if is_cramped and self._roomy_verdict(plain.plan).beats(self._roomy_verdict(best.plan), _GAIN):
             return plain.plan
         if plain.surely_beats(best, 2 * sample.validation.noise):
             return plain.plan
-        return replace(best.plan, sphere=turned(scouts.finish(), shrinkage))
+        return replace(best.plan, sphere=map_from(scouts.finish(), shrinkage))
 
     def _roomy_verdict(self, plan: Plan) -> Verdict:
         """By a fit nearly as flexible as the final one will be."""
@@ -108,8 +105,8 @@ class _Learner(NamedTuple):
         sphere = _shaped(_map_of(best), shares, bumps, self.sample)
         if len(sphere.columns.sources) == len(_map_of(best).columns.sources):
             return best
-        sizes = shares[sphere.columns.sources] ** (_POWER / 2)
-        sphere = _at_typical_norm(sphere, sizes, sphere.columns(features))
+        sizes = shares[sphere.columns.sources] ** (POWER / 2)
+        sphere = at_typical_norm(sphere, sizes, sphere.columns(features))
         fit = self.attempt(replace(best.plan, sphere=sphere), "encodings")
         for _ in range(_BUMP_ROUNDS):
             fit = self._turn(fit, "encodings")
@@ -124,7 +121,7 @@ class _Learner(NamedTuple):
     def _turn(self, fit: Fit, stage: str, walk: bool = False) -> Fit:
         sphere, features = _map_of(fit), self.sample.batch.features[:GRADIENT_ROWS]
         table, gradients = column_gradients(sphere, fit.expansion, features)
-        sphere = _turned(sphere, self.sample, table, gradients, _shrinkage(sphere, self.sample))
+        sphere = turned(sphere, self.sample.seed, table, gradients, _shrinkage(sphere, self.sample))
         return self.attempt(replace(fit.plan, sphere=sphere), stage, walk)
 
     def _preferred(self, old: Fit, new: Fit) -> Fit:
@@ -158,39 +155,3 @@ def _shaped(
 
 def _shrinkage(sphere: SphereMap, sample: Sample) -> float:
     return min(0.5, _ROWS_A_COLUMN * len(sphere.columns.sources) / len(sample.batch.ids))
-
-
-def _turned(
-    sphere: SphereMap, sample: Sample, columns: np.ndarray, gradients: np.ndarray, shrinkage: float
-) -> SphereMap:
-    """With W taken from these gradients, less the directions along which rows hardly differ."""
-    values, vectors = _leading_axes(gradients, shrinkage, sample.seed)
-    sizes = (values.clip(min=0) / values.max()) ** _POWER if values.max() > 0 else np.ones(len(values))
-    directions = (vectors * sizes).T
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(directions @ columns.T)))
-    count = 1 + int(np.searchsorted(np.cumsum(variances[::-1]), _KEPT_VARIANCE * variances.sum()))
-    return _at_typical_norm(sphere, (axes.T @ directions)[::-1][: min(count, MOST_DIRECTIONS)], columns)
-
-
-def _leading_axes(gradients: np.ndarray, shrinkage: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The leading eigenpairs of G'G, shrunk towards its diagonal. Subspace iteration never forms that matrix."""
-    diagonal, size = np.square(gradients).sum(0)[:, None], gradients.shape[1]
-
-    def times(vectors: np.ndarray) -> np.ndarray:
-        return (1 - shrinkage) * gradients.T @ (gradients @ vectors) + shrinkage * diagonal * vectors
-
-    space = (
-        np.eye(size)
-        if size <= 4 * MOST_DIRECTIONS
-        else np.random.default_rng(seed).standard_normal((size, 2 * MOST_DIRECTIONS))
-    )
-    for _ in range(0 if size <= 4 * MOST_DIRECTIONS else 4):
-        space = np.linalg.qr(times(space)).Q
-    values, rotation = np.linalg.eigh(space.T @ times(space))
-    return values, space @ rotation
-
-
-def _at_typical_norm(sphere: SphereMap, directions: np.ndarray, table: np.ndarray) -> SphereMap:
-    squares = np.square(table * directions if directions.ndim == 1 else table @ directions.T).sum(1)
-    norm = np.sqrt(squares.clip(max=np.quantile(squares, 0.99)).mean()) or np.sqrt(squares.mean()) or 1
-    return replace(sphere, directions=(directions * TYPICAL_NORM / norm).astype(np.float32))

@@ -19,7 +19,7 @@ from dask_rrelu.solvers.dual import dual_memory, run_dual, solve_dual
 from dask_rrelu.solvers.landmark import landmark_memory, run_landmark, solve_landmark
 from dask_rrelu.solvers.problem import Control, Problem, Solution, resumable
 from dask_rrelu.solvers.sampling import choose_basis, pilot
-from dask_rrelu.tuning.directions import MOST_DIRECTIONS
+from dask_rrelu.tuning.axes import MOST_DIRECTIONS
 from dask_rrelu.tuning.fits import Fit
 from dask_rrelu.tuning.gradients import feature_importances
 from dask_rrelu.tuning.kernel_race import USUAL_KERNEL

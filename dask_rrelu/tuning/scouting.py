@@ -68,20 +68,17 @@ class Scouts:
 def _course(columns: Columns, sample: Sample, effort: float) -> _Course:
     width, validation = len(columns.sources), sample.validation
     batch = sample.head(max(GRADIENT_ROWS, int(effort * _FITTED_VALUES) // width)).batch
-    judging = validation.head(max(GRADIENT_ROWS, int(effort * _JUDGED_VALUES) // width)).bent(
-        _BEND * validation.has_link
-    )
+    judging = validation.head(max(GRADIENT_ROWS, int(effort * _JUDGED_VALUES) // width))
+    judging = judging.bent(_BEND if validation.has_link else 0)
     # Each of the two heads stands for all the rows that it was cut from.
     heads = (batch, sample.batch), (judging.batch, validation.batch)
     rows = join([head._replace(weights=head.weights * len(whole.ids) / len(head.ids)) for head, whole in heads])
     weights = (rows.weights / rows.weights.mean()).astype(np.float32).astype(float)  # the same in any units
     groups = None if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
-    most_steps = min(
-        int(effort * _MOST_STEPS * min(1, _USUAL_COLUMNS / width)), _MOST_EPOCHS * len(batch.ids) // _BATCH
-    )
+    steps = min(effort * _MOST_STEPS * min(1, _USUAL_COLUMNS / width), _MOST_EPOCHS * len(batch.ids) / _BATCH)
     terms = judging.objective.terms(rows.labels, weights)
     return _Course(
-        columns(rows.features), terms, weights, groups, len(batch.ids), judging, max(_FIRST_CHECK, most_steps)
+        columns(rows.features), terms, weights, groups, len(batch.ids), judging, max(_FIRST_CHECK, int(steps))
     )
 
 

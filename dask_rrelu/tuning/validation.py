@@ -14,7 +14,7 @@ _FEWEST_ROWS = 8  # with a label other than 0
 USUAL_RATE = 0.05  # when no rate is asked for
 _FEWEST_FALSE_POSITIVES = 20  # a threshold set by fewer is mostly noise
 _SPREAD = np.linspace(-4, 4, 9)  # standard errors of the rate
-_BUCKETS = 256
+_BUCKETS, _FREAK_SHARE = 256, 0.08
 _FEWEST_TO_BEND = 200  # positive rows: a bent fit needs a good link
 _EVEN_MEDIAN, _MOST_BEND = 0.6, 4  # labels of size 1 with this median are not skewed
 
@@ -29,9 +29,13 @@ class Verdict(NamedTuple):
         return float(self.parts.sum())
 
     def beats(self, other: "Verdict", margin: float = 0, caution: float = 0) -> bool:
-        """By `margin` of the loss, and by `caution` standard errors. One freak day makes a large standard error."""
+        """By `margin` of the loss, and either by `caution` standard errors or by more than a freak day explains."""
         gains = other.parts - self.parts
-        return bool(gains.sum() > max(margin * other.loss, caution * gains.std() * len(gains) ** 0.5))
+        gain, tame = gains.sum(), np.sign(gains) * np.sqrt(np.abs(gains))  # or heavy tails would hide a steady gain
+        is_sure = (
+            not caution or gain > _FREAK_SHARE * other.loss or tame.sum() > caution * tame.std() * len(tame) ** 0.5
+        )
+        return bool(gain > margin * other.loss and is_sure)
 
 
 class Validation(NamedTuple):
