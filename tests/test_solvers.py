@@ -176,3 +176,17 @@ def test_a_kept_hessian_vouches_only_for_rows_that_are_still_there(monkeypatch):
         best = Ridge(1, fit_intercept=False).fit(rows, labels, weights)
         least = (weights @ (best.predict(rows) - labels) ** 2 + best.coef_ @ best.coef_) / 2
         assert end.objective * (1 - end.gap) <= least * (1 + 1e-6) <= end.objective * (1 + 2e-6)
+
+
+def test_a_rough_solve_takes_its_last_step_only_if_it_is_sound():
+    (X, y), kernel, n = planted(6000, 4), Multinomial(4), 6000
+    rows = Points(np.arange(n, dtype=np.uint64), X, Squared().terms(y, np.ones(n), zero_weight=1), np.full(n, 1 / n))
+    problem, zero = Problem(in_memory(rows, n), n, rows, kernel), Expansion(kernel, X[:1], np.zeros(1), "float64")
+
+    def reached(tol, rough):
+        basis = build_basis(problem, X[:200], 200, "float32", 0)
+        f = landmark.solve_landmark(problem, basis, Control(tol, 12, 0, rough=rough), zero).expansion
+        return rows.terms.loss(f(X)) + f.coefficients @ f(f.centres) / 2
+
+    assert reached(0.05, rough=True) < reached(0.05, rough=False)
+    assert reached(0.3, rough=True) <= reached(0.3, rough=False)  # the second step overshoots by 80%

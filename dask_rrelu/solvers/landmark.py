@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from dask_rrelu.core.hashing import Draw
-from dask_rrelu.core.partitions import Points
+from dask_rrelu.core.partitions import Points, select
 from dask_rrelu.core.protocol import Rows
 from dask_rrelu.core.records import Step
 from dask_rrelu.kernels.expansion import Expansion
@@ -25,6 +25,7 @@ from dask_rrelu.solvers.witnesses import Summons, lower_bound, summon
 _STAGE_GROWTH, _SMALLEST_STAGE = 5, 8  # the smallest stage has this many rows a landmark
 _STAGE_TOL, _STAGE_STEPS = 0.05, 15
 _LEFT_CAUTION = 3  # by which more may be left to gain than the next step expects
+_LEAP_ROWS, _LEAP_NOISE = 1024, 0.01
 _SLACK_SHARE = 0.7  # of `tol`, which smoothing may take
 
 
@@ -134,7 +135,7 @@ class _Solver:
             else:
                 return point  # a fresh Newton step in float64 gains nothing
         if self.control.rough and self.log.converged and not self.state.sigmas[-1]:
-            self._move_to(point.coordinates + curvature.direction(point.gradient))
+            self._leap(point, point.coordinates + curvature.direction(point.gradient))
         return point
 
     def _bound(self, point: Point, curvature: Curvature, left: float) -> float:
@@ -183,6 +184,17 @@ class _Solver:
         if best := step(self._evaluate, point, curvature, self.state.precision, flatness, is_proven):
             self._move_to(best.coordinates)
         return best
+
+    def _leap(self, point: Point, coordinates: np.ndarray) -> None:
+        """A step with no pass. At a tiny ridge it can run far past the corners, which a few rows are enough to show."""
+        rows, profile = select(self.problem.sample, slice(_LEAP_ROWS)), self.problem.kernel.profile
+        before, after = (
+            rows.terms.loss(profile.product(rows.points, self.basis.landmarks, beta, self.state.precision))
+            for beta in (self.state.beta, self.basis.coefficients(coordinates))
+        )
+        objective = point.sums.loss * after / (before or 1) + 0.5 * coordinates @ coordinates
+        if objective <= (1 + _LEAP_NOISE) * point.objective:
+            self._move_to(coordinates)
 
     def _move_to(self, coordinates: np.ndarray) -> None:
         self.state = replace(self.state, beta=self.basis.coefficients(coordinates), coordinates=coordinates)
