@@ -191,6 +191,7 @@ def test_importances_name_the_features_that_matter():
 def test_quantile_loss_keeps_its_meaning():
     model = KernelRegressor(loss=Quantile(0.8), n_landmarks=200, random_state=0).fit(X, Y + X[:, 4])
     assert np.mean(Y_NEW + X_NEW[:, 4] <= model.predict(X_NEW)) == pytest.approx(0.8, abs=0.04)
+    assert np.mean(Y + X[:, 4] <= model.predict(X)) == pytest.approx(0.8, abs=0.02)  # most labels tie on one plane
 
 
 def test_link_rises_through_the_origin_and_goes_on_straight():

@@ -26,7 +26,8 @@ _STAGE_GROWTH, _SMALLEST_STAGE = 5, 8  # the smallest stage has this many rows a
 _STAGE_TOL, _STAGE_STEPS = 0.05, 15
 _LEFT_CAUTION = 3  # by which more may be left to gain than the next step expects
 _LEAP_ROWS, _LEAP_NOISE = 1024, 0.01
-_SLACK_SHARE = 0.7  # of `tol`, which smoothing may take
+_SLACK_SHARE, _TILTED_SLACK_SHARE = 0.7, 0.02  # of `tol`, which smoothing may take
+_TILT = 0.01  # the share of rows that may be on the wrong side of a quantile
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class _Solver:
             left = min(curvature.gap(point.gradient), curvature.decrement(point.gradient))
             bound = self._bound(point, curvature, left)
             self.log.record(point.objective - bound, point.objective)
-            if self.log.converged or self.log.exhausted:
+            if (self.log.converged and not self._is_tilted(point)) or self.log.exhausted:
                 break
             self.state = replace(self.state, bound=bound, steps=self.log.steps)
             if self._sharpen(point, left):
@@ -156,6 +157,13 @@ class _Solver:
         thinned = curvature.thinned(summons.probability)
         return max(bound, lower_bound(evaluate, point, thinned, self.state.precision, wanted))
 
+    def _is_tilted(self, point: Point) -> bool:
+        """A smoothed corner costs little loss, but moves a quantile that lies on tied labels to one side of them."""
+        sums, control = point.sums, self.control
+        if control.rough or self.problem.sharp or sums.slack <= _TILTED_SLACK_SHARE * control.tol * point.objective:
+            return False
+        return abs(sums.tilt) > max(_TILT, control.tol) * sums.corner_weight
+
     def _sharpen(self, point: Point, left: float) -> bool:
         """A round of the multiplier loop, if smoothing is what stands in the way of `tol`."""
         state, slack, iterate = self.state, point.sums.slack, self._iterate(point.coordinates)
@@ -163,7 +171,7 @@ class _Solver:
         # There a step expects little although much is left, and a sharper corner would be harder still.
         left = self.hessians.current.gap(point.gradient) if jagged and self.hessians.current else _LEFT_CAUTION * left
         sigma = next_sigma(state.sigmas[-1], left, left + slack)
-        if not sigma or slack <= _SLACK_SHARE * self.control.tol * point.objective:
+        if not sigma or (slack <= _SLACK_SHARE * self.control.tol * point.objective and not self._is_tilted(point)):
             return False
         precision = DOUBLE if self.problem.precision(sigma, self.control.tol) == DOUBLE else state.precision
         self.state = replace(state, past_betas=iterate.betas, sigmas=np.r_[state.sigmas, sigma], precision=precision)

@@ -35,6 +35,8 @@ class PassSums(NamedTuple):
     n_rows: int
     n_curved: int
     curvature: float
+    tilt: float  # the net pull of the rows with corners, which is near 0 where a quantile splits them rightly
+    corner_weight: float  # the tilt if all of them changed sides
 
     @property
     def gain(self) -> float:
@@ -49,7 +51,8 @@ def sum_partition(partition: Points, landmarks: np.ndarray, iterate: Iterate) ->
     loss = terms.loss(scores) if sigma else gain
     curved = (terms.lower < duals) & (duals < terms.upper)
     curvature = np.sum(1 / terms.anchored(0, sigma).softness[curved])
-    return PassSums(smoothed, loss, loss - gain, pull, len(duals), int(curved.sum()), curvature)
+    tilt = (terms.best_duals(scores).sum(), np.sum(terms.upper - terms.lower)) if sigma else (0.0, 0.0)
+    return PassSums(smoothed, loss, loss - gain, pull, len(duals), int(curved.sum()), curvature, *tilt)
 
 
 class Rates(NamedTuple):
