@@ -20,6 +20,13 @@ def fit(X, y):
     return ReliableRegressor(**QUICK).fit(X, y)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def no_rounds_beside_scouts():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(directions, "_ROUND_ROWS", 0)
+        yield
+
+
 @pytest.fixture(scope="module")
 def plain():
     model = fit(X, Y)
@@ -58,6 +65,15 @@ def test_scouts_find_the_planted_directions():
     columns, *_ = model.tuning_.trials
     assert model.tuning_.n_columns < columns.n_columns / 2
     assert relative_loss(model, *new) < 0.5 * columns.loss
+
+
+def test_on_a_middling_table_scouts_must_beat_rounds(monkeypatch):
+    monkeypatch.setattr(directions, "_ROUND_ROWS", 16_000)
+    noisy, clean = fit(X, Y), fit(*planted(16_000))
+    monkeypatch.setattr(directions, "_SCOUT_ROWS", np.inf)
+    np.testing.assert_array_equal(noisy.predict_raw(X_NEW), fit(X, Y).predict_raw(X_NEW))
+    new = planted(10_000, seed=1)
+    assert relative_loss(clean, *new) < 0.95 * relative_loss(fit(*planted(16_000)), *new)
 
 
 def test_scouts_are_within_two_percent_of_rounds(monkeypatch):

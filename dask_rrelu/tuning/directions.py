@@ -32,6 +32,7 @@ _PILOT_LANDMARKS, _PILOT_VALUES = 512, 4_000_000  # values are rows times column
 _JUDGING_LANDMARKS = 256  # for fits whose gradients are not needed
 _MANY_DIRECTIONS, _ROOMY_LANDMARKS, _ROOMY_ROWS = 30, 2048, 20_000
 _SCOUT_ROWS = 8000  # on fewer, scouts learn the noise, and rounds of kernel fits are quick
+_ROUND_ROWS = 16_000  # up to here both are tried: clean labels want scouts, and noisy ones rounds
 _ROUNDS, _BUMP_ROUNDS, _GAIN = 6, 2, 0.01
 
 
@@ -62,6 +63,10 @@ class _Learner(NamedTuple):
     def has_scouts(self) -> bool:
         return len(self.sample.batch.ids) >= _SCOUT_ROWS
 
+    @property
+    def has_rounds(self) -> bool:
+        return not self.has_scouts or len(self.sample.batch.ids) < _ROUND_ROWS
+
     def by_scouts(self, plain: Fit) -> Plan:
         sphere, sample = _map_of(plain), self.sample
         shares, blocks = np.ones(sphere.n_features), np.arange(len(sphere.columns.sources))
@@ -85,6 +90,8 @@ class _Learner(NamedTuple):
             return plain.plan
         if plain.surely_beats(best, 2 * sample.validation.noise):
             return plain.plan
+        if self.has_rounds and not best.surely_beats(rounds := self.by_rounds(plain), _GAIN):
+            return rounds.plan
         return replace(best.plan, sphere=map_from(scouts.finish(), shrinkage))
 
     def _roomy_verdict(self, plan: Plan) -> Verdict:
@@ -115,7 +122,7 @@ class _Learner(NamedTuple):
     def attempt(self, plan: Plan, stage: str, walk: bool = False) -> Fit:
         sample = self.sample.head(max(5000, _PILOT_VALUES // plan.sphere.n_columns))
         bench = sample.bench(plan.sphere, self.trials, stage)
-        fit = bench.fit(plan, bench.affordable(_JUDGING_LANDMARKS if self.has_scouts else _PILOT_LANDMARKS))
+        fit = bench.fit(plan, bench.affordable(_PILOT_LANDMARKS if self.has_rounds else _JUDGING_LANDMARKS))
         return bench.walk_ridge(fit) if walk else fit
 
     def _turn(self, fit: Fit, stage: str, walk: bool = False) -> Fit:
