@@ -153,24 +153,35 @@ def _interpolate(
     missing: np.ndarray,
 ) -> np.ndarray:
     out = np.empty((len(features), len(sources)), np.float32)
-    inputs, below = np.empty(128), np.empty(128, np.uintp)
+    inputs, below, results = np.empty(128), np.empty(128, np.uintp), np.empty(128, np.float32)
     for first in range(0, len(features), len(inputs)):
         count = min(len(inputs), len(features) - first)
         for column, source in enumerate(sources):
-            start, span = starts[column], starts[column + 1] - starts[column] - 1
-            low, high = knots[start], knots[start + span]
-            for i in range(count):
-                inputs[i], below[i] = features[first + i, source], start
-            # Many rows' binary searches advance together, with no branch to mispredict.
-            while span > 1:
-                half = np.uintp(span // 2)
+            start, span, fill = starts[column], starts[column + 1] - starts[column] - 1, missing[column]
+            low, high, bottom, top = knots[start], knots[start + span], values[start], values[start + span]
+            if column == 0 or source != sources[column - 1]:
                 for i in range(count):
-                    below[i] += half * np.uintp(knots[below[i] + half] <= inputs[i])
-                span -= span // 2
+                    inputs[i] = features[first + i, source]
+            if span == 1:  # most columns are ramps, which need no search and so run in vectors
+                for i in range(count):
+                    results[i] = _on_line(inputs[i], low, high, bottom, top, fill)
+            else:
+                # Many rows' binary searches advance together, with no branch to mispredict.
+                below[:] = start
+                while span > 1:
+                    half = np.uintp(span // 2)
+                    for i in range(count):
+                        below[i] += half * np.uintp(knots[below[i] + half] <= inputs[i])
+                    span -= span // 2
+                for i in range(count):
+                    left, right = below[i], below[i] + np.uintp(1)
+                    results[i] = _on_line(inputs[i], knots[left], knots[right], values[left], values[right], fill)
             for i in range(count):
-                left, right = below[i], below[i] + np.uintp(1)
-                share = (min(max(inputs[i], low), high) - knots[left]) / (knots[right] - knots[left])
-                value = values[left] + share * (values[right] - values[left])
-                value = missing[column] if np.isnan(inputs[i]) else value
-                out[first + i, column] = np.rint(value / _RESOLUTION) * _RESOLUTION
+                out[first + i, column] = results[i]
     return out
+
+
+@compiled()
+def _on_line(x: float, low: float, high: float, bottom: float, top: float, fill: float) -> float:
+    value = bottom + (min(max(x, low), high) - low) / (high - low) * (top - bottom)
+    return float(np.rint((fill if np.isnan(x) else value) / _RESOLUTION) * _RESOLUTION)
