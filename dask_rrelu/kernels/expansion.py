@@ -22,7 +22,7 @@ class Expansion:
     def of(cls, kernel: Kernel, centres: np.ndarray, coefficients: np.ndarray, size: float) -> "Expansion":
         """Drop unused centres, and take float32 unless its rounding would show in scores of this `size`."""
         used = coefficients != 0
-        rounding = 2.0**-24 * (1 + kernel.profile.derivative().at(1.0)) * np.linalg.norm(coefficients)
+        rounding = kernel.profile.single_rounding * np.linalg.norm(coefficients)
         precision = "float32" if rounding <= _ACCURACY * size else "float64"
         return cls(kernel, centres[used], coefficients[used].astype(precision), precision)
 

@@ -37,6 +37,11 @@ class Profile:
         slope = polynomial.polyder(self.coefficients)
         return Profile(np.r_[0, 0, slope] if self.pole else slope, self.pole)
 
+    @property
+    def single_rounding(self) -> float:
+        """The size of float32's error in one kernel value."""
+        return float(2.0**-24 * (1 + self.derivative().at(1.0)))
+
     def block(self, x: np.ndarray, z: np.ndarray, dtype: DTypeLike) -> np.ndarray:
         """K(x, z)."""
         x, z, coefficients = _as_operands(dtype, x, z, self.coefficients)

@@ -28,7 +28,7 @@ def zero_loss(partition: Points) -> float:
 def score(partition: Points, function: Expansion, harmless: float) -> Scored:
     """In float32 if its rounding is sure to be `harmless`, but for the hard rows that may be over their limit."""
     points, terms, profile = partition.points, partition.terms, function.kernel.profile
-    rounding = 4 * 2.0**-24 * (1 + profile.derivative().at(1.0)) * np.abs(function.coefficients).sum()
+    rounding = 4 * profile.single_rounding * np.abs(function.coefficients).sum()
     if rounding >= harmless:
         return Scored(terms, function(points))
     scores = profile.product(points, function.centres, function.coefficients, SINGLE)
